@@ -1,0 +1,1 @@
+"""Models, their derivatives, the solver and the batch engine."""

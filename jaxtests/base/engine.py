@@ -1,0 +1,192 @@
+"""The batch engine: maps a function of one replicate over many, in tiles, on every core.
+
+Nothing else knows about tiles, threads, devices, keys or progress.
+"""
+
+import contextlib
+import functools
+import hashlib
+import operator
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxtests.base.data import pad
+from jaxtests.base.runtime import Array, Tree, on_cpu
+from jaxtests.support.errors import InputError
+
+#: `kernel(shared, lane)`: what to compute for one replicate. It must be a module-level function.
+Kernel = Callable[[Tree, Tree], Tree]
+
+#: `jax.random.fold_in` wraps at this index.
+MOST_REPLICATES = 2**32
+
+_CACHE_NUMBERS = 2**16
+_WIDEST_CPU_TILE = 256
+_TILES_PER_CALL = 8
+_WIDEST_GPU_TILE = 2**17
+# The share of a card's memory that a tile's working set is sized to; XLA's temporaries add to it.
+_GPU_SHARE = 1 / 16
+_CALLS_PER_ROUND = 32
+_QUIET_SECONDS = 2.0
+
+
+class Tiling(NamedTuple):
+    """One call runs `tiles` tiles in turn, each of `width` replicates side by side."""
+
+    width: int
+    tiles: int
+    threads: int
+
+    @property
+    def call(self) -> int:
+        return self.width * self.tiles
+
+
+def choose_tiling(count: int, footprint: int) -> Tiling:
+    """Tile `count` replicates that each keep about `footprint` numbers in use."""
+    if on_cpu():
+        width = min(_power_of_two_below(_CACHE_NUMBERS / footprint), _WIDEST_CPU_TILE)
+        tiles = min(_power_of_two_below(_TILES_PER_CALL * _CACHE_NUMBERS / footprint), _TILES_PER_CALL)
+        return Tiling(width, tiles, _cores())
+    memory = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 2**32)
+    fits = _power_of_two_below(memory * _GPU_SHARE / (8 * footprint))
+    # A second thread prepares the next call while the card works.
+    return Tiling(min(fits, _WIDEST_GPU_TILE, _power_of_two_below(max(2 * count - 1, 1024))), 1, 2)
+
+
+def _power_of_two_below(limit: float) -> int:
+    return 1 << max(int(limit).bit_length() - 1, 0)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def run_one(kernel: Kernel, shared: Tree, lane: Tree) -> Tree:
+    """Run a kernel on a single replicate."""
+    return kernel(shared, lane)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def run_tiles(kernel: Kernel, width: int, shared: Tree, lanes: Tree, count: Array) -> Tree:
+    """Run a kernel on the tiles that hold the first `count` lanes."""
+    size = len(jax.tree.leaves(lanes)[0])
+    if size == width:
+        return jax.vmap(kernel, (None, 0))(shared, lanes)
+
+    @jax.jit
+    def tile(index: Array) -> Tree:
+        part = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, index * width, width), lanes)
+        return jax.vmap(kernel, (None, 0))(shared, part)
+
+    def store(index: Array, results: Tree) -> Tree:
+        return jax.tree.map(lambda whole, part: whole.at[index].set(part), results, tile(index))
+
+    shapes = jax.eval_shape(tile, count)
+    blank = jax.tree.map(lambda s: jnp.zeros((size // width, *s.shape), s.dtype), shapes)
+    results = lax.fori_loop(jnp.zeros_like(count), -(-count // width), store, blank)
+    return jax.tree.map(lambda a: a.reshape(size, *a.shape[2:]), results)
+
+
+class Call(NamedTuple):
+    """One call's replicates. `indices` is padded to the call's size; `count` of them are wanted."""
+
+    indices: np.ndarray
+    count: int
+    width: int
+
+    def run(self, kernel: Kernel, shared: Tree, lanes: Tree) -> Tree:
+        return run_tiles(kernel, self.width, shared, lanes, np.int64(self.count))
+
+    def take(self, data: Tree) -> Tree:
+        """These replicates' part of arrays on the host, without a copy where they are in a run."""
+        first, last = self.indices[0], self.indices[-1]
+        if self.count == len(self.indices) == last - first + 1:
+            return jax.tree.map(lambda array: array[first : last + 1], data)
+        return jax.tree.map(lambda array: array[self.indices], data)
+
+
+class Engine:
+    """Runs work on replicates 0 to `count - 1`, a round at a time so that memory stays constant."""
+
+    def __init__(self, count: int, footprint: int, progress: bool | None = None) -> None:
+        self.count, self.tiling = count, choose_tiling(count, footprint)
+        self._progress = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
+        self._advance: Callable[[int], None] | None = None
+        self._exits = contextlib.ExitStack()
+
+    def __enter__(self) -> "Engine":
+        self._pool = ThreadPoolExecutor(self.tiling.threads, "jaxtests")
+        # After Ctrl-C, only the calls already running are finished.
+        self._exits.callback(self._pool.shutdown, wait=False, cancel_futures=True)
+        self._began, self._reached = time.monotonic(), 0
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def rounds(self) -> Iterator[np.ndarray]:
+        tiling = self.tiling
+        size = min(tiling.call * tiling.threads * _CALLS_PER_ROUND, max(2**16, 4 * tiling.call))
+        for first in range(0, self.count, size):
+            yield np.arange(first, min(first + size, self.count))
+
+    def map(self, work: Callable[[Call], Tree], indices: np.ndarray) -> Tree:
+        """Run `work` on every call that `indices` fill, and join the results on the host."""
+        size, device = self.tiling.call, jax.config.jax_default_device  # type: ignore[attr-defined]
+
+        def finish(part: np.ndarray) -> Tree:
+            with jax.default_device(device):
+                results = work(Call(pad(part, size), len(part), self.tiling.width))
+            return jax.tree.map(lambda array: np.asarray(array)[: len(part)], results)
+
+        parts = [indices[first : first + size] for first in range(0, len(indices), size)]
+        results = []
+        for part, result in zip(parts, self._pool.map(finish, parts), strict=True):
+            results.append(result)
+            self._reached = max(self._reached, int(part[-1]) + 1)
+            self._show_progress()
+        return join(results)
+
+    def _show_progress(self) -> None:
+        if self._advance is not None:
+            self._advance(self._reached)
+        elif self._progress and time.monotonic() - self._began > _QUIET_SECONDS and self._reached < self.count:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = self._exits.enter_context(Progress(console=Console(stderr=True), transient=True))
+            task = bar.add_task(f"{self.count:,} replicates", total=self.count, completed=self._reached)
+            self._advance = lambda reached: bar.update(task, completed=reached)
+
+
+def join(results: list[Tree]) -> Tree:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+
+def stream(seed: int, *content: Tree) -> np.ndarray:
+    """The root of a random stream, which depends on nothing but `seed` and `content`."""
+    try:
+        digest = hashlib.sha256(str(operator.index(seed)).encode())
+    except TypeError:
+        raise InputError(f"seed must be a whole number; got {seed!r}.") from None
+    for leaf in jax.tree.leaves(content):
+        # Adding 0.0 gives -0.0 the bytes of 0.0.
+        digest.update((np.asarray(leaf, dtype="<f8") + 0.0).tobytes())
+    return np.frombuffer(digest.digest()[:8], dtype="<u4")
+
+
+def replicate_key(root: Array, index: Array, block: int) -> Array:
+    """The key of one block of one replicate's draws, whatever lane or device computes it."""
+    key = jax.random.wrap_key_data(root, impl="threefry2x32")
+    return jax.random.fold_in(jax.random.fold_in(key, index), block)

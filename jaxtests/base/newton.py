@@ -1,0 +1,189 @@
+"""The solver: safeguarded Newton ascent within bounds, which decides convergence for itself.
+
+Each pass of the loop evaluates one point, so lanes that backtrack keep pace with lanes that step.
+Every test is on the Newton decrement g'I^-1 g, the squared distance to the maximum in standard
+errors, and so does not depend on units.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxtests.base.likelihood import Point
+from jaxtests.base.linalg import SINGULAR_PIVOT, diagonal, invert
+from jaxtests.base.runtime import Array, select
+from jaxtests.base.space import Chart, Space
+from jaxtests.base.status import Status
+
+_RUNNING = -1
+# Below this decrement, differences of the log-likelihood are too near rounding to judge a step by.
+_NOISE = 1e-6
+# On an asymptote the decrement is the gain still to come, so this is the supremum's accuracy.
+_ASYMPTOTE = 1e-11
+_ASYMPTOTE_STEPS = 4
+_LONGEST_LOG_STEP = 3.0
+_SHORTEST_STEP = 1e-12
+
+
+class Stopping(NamedTuple):
+    """When to stop: after `passes` evaluations, or at a decrement below `tolerance`."""
+
+    passes: Array
+    tolerance: Array
+
+
+class Direction(NamedTuple):
+    """The Newton step at a point and the inverse information behind it, in local coordinates."""
+
+    step: Array
+    decrement: Array
+    inverse: Array
+    pivots: Array
+
+
+class Solution(NamedTuple):
+    """Where the solver stopped. `Status.SEPARATED` here means any ascent along an asymptote."""
+
+    point: Point
+    direction: Direction
+    #: The inverse information one step earlier. Variances that still grow mark an asymptote.
+    earlier_inverse: Array
+    status: Array
+
+
+class _State(NamedTuple):
+    solution: Solution
+    proposal: Array
+    length: Array
+    passes: Array
+    #: Whether the last full step left the variances unchanged, as it does near a true maximum.
+    steady: Array
+    #: How many steps in a row gained almost nothing and yet changed the variances.
+    drift: Array
+
+
+def maximise(
+    evaluate: Callable[[Array], Point],
+    space: Space,
+    start: Array,
+    fixed: Array,
+    stopping: Stopping,
+    rival: Point | None = None,
+) -> Solution:
+    """Climb from `start`, or from `rival` if that is higher, holding the `fixed` entries.
+
+    For a concave function `evaluate` may give 0 as every value: slopes alone then judge the steps.
+    """
+    size = len(start)
+    zeros, square = jnp.zeros(size), jnp.zeros((size, size))
+    first = rival or nowhere(start)
+    unsolved = Solution(first, Direction(zeros, jnp.array(np.inf), square, zeros), square, jnp.array(_RUNNING))
+
+    def advance(state: _State) -> _State:
+        before, opening = state.solution, state.passes == 0
+        trial = evaluate(state.proposal)
+        better = jnp.where(opening, trial.value >= before.point.value, _improves(space, before, trial))
+        accepted = better & _finite(trial, fixed)
+        point = select(accepted, trial, before.point)
+        chart = space.chart(point.theta, fixed)
+        direction = newton_direction(space, chart, point, fixed)
+
+        stepped = accepted & ~opening
+        change = abs(diagonal(direction.inverse) - diagonal(before.direction.inverse))
+        unchanged = jnp.all(change <= 0.05 * diagonal(direction.inverse))
+        steady = jnp.where(stepped, unchanged & (state.length == 1), state.steady)
+        decrement, last_decrement = direction.decrement, before.direction.decrement
+        drifting = ~unchanged & (decrement < 1e-3) & (decrement > 0.02 * last_decrement)
+        drift = jnp.where(stepped, jnp.where(drifting, state.drift + 1, 0), state.drift)
+        length = _next_length(space, chart, point, direction, state.length, accepted | opening)
+
+        definite = direction.pivots.min() > SINGULAR_PIVOT
+        negligible = jnp.all(abs(chart.push(direction.step)) <= 1e-9 * abs(point.theta))
+        at_rounding = stepped & (decrement < _NOISE) & (decrement >= 0.9 * last_decrement)
+        stalled = length < _SHORTEST_STEP
+        endings = {
+            Status.NOT_FINITE: ~jnp.isfinite(point.value + decrement),
+            Status.OK: definite & (steady | negligible) & ((decrement < stopping.tolerance) | at_rounding),
+            Status.SEPARATED: definite & (drift >= _ASYMPTOTE_STEPS) & (decrement < _ASYMPTOTE),
+            Status.SINGULAR: ~definite & (decrement < _ASYMPTOTE),
+            Status.NOT_CONVERGED: stalled | (state.passes + 1 >= stopping.passes),
+        }
+        status = first_that_holds(endings, _RUNNING)
+        earlier = jnp.where(stepped, before.direction.inverse, before.earlier_inverse)
+        proposal = chart.move(space, point.theta, length * direction.step)
+        solution = Solution(point, direction, earlier, status)
+        return _State(solution, proposal, length, state.passes + 1, steady, drift)
+
+    opening = _State(unsolved, start, jnp.ones(()), jnp.array(0), jnp.array(False), jnp.array(0))
+    return lax.while_loop(lambda s: s.solution.status == _RUNNING, advance, opening).solution
+
+
+def nowhere(theta: Array) -> Point:
+    """A placeholder that any finite point beats."""
+    return Point(theta, jnp.array(-np.inf), jnp.zeros_like(theta), jnp.zeros(2 * theta.shape))
+
+
+def first_that_holds(conditions: dict[Status, Array], otherwise: Array) -> Array:
+    for status, condition in reversed(conditions.items()):
+        otherwise = jnp.where(condition, int(status), otherwise)
+    return otherwise
+
+
+def newton_direction(space: Space, chart: Chart, point: Point, fixed: Array) -> Direction:
+    """The Newton step over the entries that are neither fixed nor pressed against a bound."""
+    gradient, information = chart.pull(point.gradient), chart.pull_matrix(point.information)
+    identity = np.eye(len(gradient), dtype=bool)
+    if chart.scale is not None:
+        information -= jnp.where(identity & chart.logged, gradient, 0.0)
+    moving = ~fixed & ~chart.dependent
+    if space.layout.has("bounded", "simplex"):
+        low, high = space.walls()
+        room = jnp.where(gradient < 0, point.theta - low, high - point.theta)
+        closed = space.layout.mask("bounded", "simplex")
+        moving &= ~(closed & (room <= 0))
+        # An entry about to hit its bound moves on its own, or the cut step could point downhill.
+        arriving = closed & (10 * room * abs(diagonal(information)) < abs(gradient))
+        information = jnp.where((arriving[:, None] | arriving) & ~identity, 0.0, information)
+    gradient = jnp.where(moving, gradient, 0.0)
+    # With no curvature there is no Newton step, so go as far as the entry is large.
+    reach = jnp.where(chart.logged, _LONGEST_LOG_STEP, jnp.maximum(abs(point.theta), 1.0))
+    information = jnp.where(identity & (information == 0), -abs(gradient) / reach, information)
+    inverse, pivots = invert(information, moving)
+    step = (inverse * gradient).sum(1)
+    return Direction(step, (step * gradient).sum(), inverse, pivots)
+
+
+def _finite(point: Point, fixed: Array) -> Array:
+    derivatives = jnp.where(fixed, 0.0, point.gradient + diagonal(point.information))
+    return jnp.all(jnp.isfinite(derivatives + point.value))
+
+
+def _improves(space: Space, before: Solution, trial: Point) -> Array:
+    point = before.point
+    move = trial.theta - point.theta
+    slope, new_slope = (jnp.where(move == 0, 0.0, p.gradient * move).sum() for p in (point, trial))
+    gain = trial.value - point.value
+    level = abs(gain) <= _NOISE + 1e-13 * abs(point.value)
+    by_slope = (new_slope >= -0.9 * slope) | (before.direction.decrement < _NOISE)
+    improves = jnp.where(level, by_slope, (gain > 0) & (gain >= 1e-4 * jnp.minimum(slope, before.direction.decrement)))
+    if not space.layout.has("bounded", "simplex"):
+        return improves
+    # Newton cannot leave an edge where the likelihood is singular, so do not overshoot onto one.
+    low, high = space.walls()
+    inward = ((trial.theta <= low) & (trial.gradient > 0)) | ((trial.theta >= high) & (trial.gradient < 0))
+    trapped = abs(trial.gradient) < 1e-6 * abs(diagonal(trial.information) * move)
+    return improves & ~jnp.any(inward & trapped & space.layout.mask("bounded"))
+
+
+def _next_length(
+    space: Space, chart: Chart, point: Point, direction: Direction, last: Array, fresh: Array
+) -> Array:
+    """The share of the Newton step to try: all of it from a new point, less after a rejection."""
+    full, shorter = 1.0, 0.3 * last
+    if chart.scale is not None:
+        longest = jnp.max(jnp.where(chart.logged, abs(direction.step), 0.0))
+        full = _LONGEST_LOG_STEP / jnp.maximum(longest, _LONGEST_LOG_STEP)
+    return jnp.where(fresh, full, shorter)

@@ -1,0 +1,79 @@
+"""What JAX is doing right now: its precision, its backend, and whether it is tracing."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.extend.core
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxtests.support.errors import InputError
+
+#: A NumPy array on the host, or a JAX array or tracer.
+Array = Any
+#: Arrays in nested containers.
+Tree = Any
+T = TypeVar("T")
+
+jax.config.update("jax_enable_x64", True)
+
+with jax.core.eval_context():
+    _NOT_TRACING = jax.extend.core.get_opaque_trace_state()
+
+
+def require_float64() -> None:
+    if jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
+        raise InputError(
+            "jaxtests needs JAX's 64-bit mode, and it has been switched off since the import. "
+            "Call jax.config.update('jax_enable_x64', True), outside any jax.enable_x64(False)."
+        )
+
+
+def is_tracing() -> bool:
+    """Whether the caller is inside `jit`, `vmap`, `grad` or another transformation."""
+    return bool(jax.extend.core.get_opaque_trace_state() != _NOT_TRACING)
+
+
+def is_concrete(tree: Tree) -> bool:
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def namespace(*trees: Tree) -> Any:
+    """NumPy for concrete values, which compiles nothing; `jax.numpy` for traced ones."""
+    return np if is_concrete(trees) else jnp
+
+
+def on_cpu() -> bool:
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return bool((getattr(device, "platform", device) or jax.default_backend()) == "cpu")
+
+
+def select(condition: Array, chosen: T, other: T) -> T:
+    """`where` over two trees of one shape."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
+
+
+def only_if(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """Like `lax.cond`, but under `vmap` it still skips `compute` when no lane needs it."""
+    return lax.while_loop(
+        lambda state: state[0], lambda _: (jnp.array(False), compute()), (condition, otherwise)
+    )[1]
+
+
+def forward_differentiable(function: Callable[[T], tuple[Array, Tree]]) -> Callable[[T], tuple[Array, Tree]]:
+    """Let reverse mode through adaptive loops, by way of the first result's forward Jacobian."""
+    wrapped = eqx.filter_custom_jvp(function)
+
+    @wrapped.def_jvp
+    def _(primals: Tree, tangents: Tree) -> Tree:
+        (argument,), (tangent,) = primals, tangents
+        moving, still = eqx.partition(argument, jax.tree.map(lambda _, t: t is not None, argument, tangent))
+        slopes = jax.jacfwd(lambda part: function(eqx.combine(part, still))[0])(moving)
+        pairs = zip(jax.tree.leaves(slopes), jax.tree.leaves(tangent), strict=True)
+        value, extra = wrapped(argument)
+        return (value, extra), (sum(jnp.tensordot(s, t, t.ndim) for s, t in pairs), None)
+
+    return wrapped  # type: ignore[no-any-return]

@@ -1,0 +1,186 @@
+"""A model's parameters as one flat vector, with its bounds and local coordinates."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxtests.base.parameters import Kind, Parameter
+from jaxtests.base.runtime import Array, namespace
+
+Params = dict[str, Array]
+
+# The solver stays this far inside an edge, where `y * log(p)` and its derivatives are finite.
+_INSIDE_ZERO = 1e-100
+_EPSILON = np.finfo(np.float64).eps
+
+
+class Slot(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    kind: Kind
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Where each parameter sits in the flat vector, in declared order."""
+
+    slots: tuple[Slot, ...]
+
+    @functools.cached_property
+    def spans(self) -> dict[str, slice]:
+        spans, end = {}, 0
+        for slot in self.slots:
+            spans[slot.name] = slice(end, end := end + math.prod(slot.shape))
+        return spans
+
+    @functools.cached_property
+    def size(self) -> int:
+        return sum(math.prod(slot.shape) for slot in self.slots)
+
+    @functools.cached_property
+    def simplices(self) -> np.ndarray:
+        """One row per set of entries that sums to 1, marking its members."""
+        index = np.arange(self.size)
+        rows = [
+            np.isin(index, members)
+            for slot in self.slots
+            if slot.kind == "simplex"
+            for members in index[self.spans[slot.name]].reshape(-1, slot.shape[-1])
+        ]
+        return np.array(rows, dtype=bool).reshape(-1, self.size)
+
+    def mask(self, *kinds: Kind) -> np.ndarray:
+        sizes = [math.prod(slot.shape) for slot in self.slots]
+        return np.repeat([slot.kind in kinds for slot in self.slots], sizes)
+
+    def has(self, *kinds: Kind) -> bool:
+        return any(slot.kind in kinds for slot in self.slots)
+
+    def flatten(self, params: Mapping[str, Array]) -> Array:
+        xp = namespace(dict(params))
+        parts = [xp.asarray(params[slot.name], np.float64).ravel() for slot in self.slots]
+        return xp.concatenate(parts)
+
+    def unflatten(self, theta: Array | list[Array]) -> Params:
+        """Name the last axis of `theta`. A list of scalars keeps them apart for autodiff."""
+        params = {}
+        for name, shape, _ in self.slots:
+            span = self.spans[name]
+            if isinstance(theta, list):
+                part = theta[span]
+                params[name] = jnp.stack(part).reshape(shape) if shape else part[0]
+            else:
+                params[name] = theta[..., span].reshape(theta.shape[:-1] + shape)[()]
+        return params
+
+    def entry_names(self, labels: Mapping[str, tuple[str, ...]]) -> list[str]:
+        """A name for each entry of the flat vector, such as `sd` or `beta[2]`."""
+        names = []
+        for name, shape, _ in self.slots:
+            entries = labels.get(name) or [", ".join(map(str, at)) for at in np.ndindex(shape)]
+            names += [f"{name}[{entry}]" if shape else name for entry in entries]
+        return names
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(slots: tuple[Slot, ...]) -> Layout:
+    return Layout(slots)
+
+
+class Space(NamedTuple):
+    """The flat parameter vector's layout, range and declared start."""
+
+    layout: Layout
+    low: Array
+    high: Array
+    start: Array
+
+    @staticmethod
+    def of(parameters: Mapping[str, Parameter]) -> "Space":
+        layout = _layout(tuple(Slot(name, p.start.shape, p.kind) for name, p in parameters.items()))
+        low, high, start = (
+            layout.flatten({name: getattr(p, field) for name, p in parameters.items()})
+            for field in ("low", "high", "start")
+        )
+        return Space(layout, low, high, start)
+
+    def walls(self) -> tuple[Array, Array]:
+        """The bounds that the solver keeps: just inside each edge that an estimate may reach."""
+        closed = self.layout.mask("bounded", "simplex")
+
+        def margin(edge: Array) -> Array:
+            gap = jnp.maximum(abs(edge) * _EPSILON, _INSIDE_ZERO)
+            return jnp.where(closed & jnp.isfinite(edge), gap, 0.0)
+
+        return self.low + margin(self.low), self.high - margin(self.high)
+
+    def confine(self, theta: Array) -> Array:
+        return jnp.clip(theta, *self.walls()) if self.layout.has("bounded", "simplex") else theta
+
+    def pin(self, theta: Array, fixed: Array, values: Array) -> Array:
+        """Set the `fixed` entries to `values`, and make the rest a possible point beside them."""
+        theta = jnp.where(fixed, values, self.confine(theta))
+        if not self.layout.has("simplex"):
+            return theta
+        members = self.layout.simplices.astype(np.float64)
+        free_share = (members @ jnp.where(fixed, 0.0, theta)) @ members
+        left_over = (1 - members @ jnp.where(fixed, theta, 0.0)) @ members
+        rescaled = self.layout.mask("simplex") & ~fixed
+        return jnp.where(rescaled, theta * left_over / jnp.where(rescaled, free_share, 1.0), theta)
+
+    def chart(self, theta: Array, fixed: Array) -> "Chart":
+        """Unconstrained coordinates around `theta`."""
+        logged = self.layout.mask("positive")
+        scale = jnp.where(logged, theta, 1.0) if logged.any() else None
+        if not self.layout.has("simplex"):
+            return Chart(logged, scale, None, jnp.zeros_like(fixed))
+        # The largest free entry of each simplex takes up the others' moves: it is far from 0.
+        members = self.layout.simplices
+        candidates = jnp.where(members & ~fixed, theta, -1.0)
+        largest = jax.nn.one_hot(candidates.argmax(1), theta.size, dtype=bool) & (candidates >= 0)
+        return Chart(logged, scale, largest.T.astype(np.float64) @ members, largest.any(0))
+
+
+class Chart(NamedTuple):
+    """Local coordinates: the log of a positive entry, and a simplex less one `dependent` entry."""
+
+    logged: np.ndarray
+    scale: Array | None
+    compensation: Array | None
+    dependent: Array
+
+    def pull(self, gradient: Array) -> Array:
+        """Take derivatives along the last axis into local coordinates."""
+        if self.compensation is not None:
+            gradient = gradient - gradient @ self.compensation
+        return gradient if self.scale is None else gradient * self.scale
+
+    def pull_matrix(self, information: Array) -> Array:
+        return self.pull(self.pull(information).T)
+
+    def push(self, step: Array) -> Array:
+        """Take small local steps along the last axis into the parameters' own scale."""
+        if self.compensation is not None:
+            step = step - step @ self.compensation.T
+        return step if self.scale is None else step * self.scale
+
+    def push_matrix(self, covariance: Array) -> Array:
+        return self.push(self.push(covariance).T)
+
+    def move(self, space: Space, theta: Array, step: Array) -> Array:
+        """The point that a finite local `step` leads to, cut short at the bounds."""
+        moved = theta + step
+        if self.scale is not None:
+            moved = jnp.where(self.logged, theta * jnp.exp(jnp.where(self.logged, step, 0)), moved)
+        moved = jnp.where(step == 0, theta, space.confine(moved))
+        if self.compensation is None:
+            return moved
+        moved = moved - self.compensation @ jnp.where(self.logged, 0.0, moved - theta)
+        return jnp.where(self.dependent & (moved <= 0), jnp.nan, moved)

@@ -1,0 +1,136 @@
+"""Special functions where JAX's own are slow on CPU or lose accuracy."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxtests.base.runtime import Array, on_cpu
+
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+_MANTISSA_BITS = 52
+_ONE_BITS = int(np.float64(1.0).view(np.int64))
+_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
+# B(2k) for k = 1 to 7, the coefficients of the asymptotic series, which hold to 1e-16 from 10 up.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
+_ASYMPTOTIC_FROM = 10
+
+
+def polynomial(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
+    """`coefficients[0] + coefficients[1] * x + ...`"""
+    total: Array = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def _vector_log(x: Array, minus_one: Array | None = None) -> Array:
+    """log(x) from arithmetic alone, which XLA vectorises; its own float64 log may be a C call."""
+    bits = lax.bitcast_convert_type(x, np.int64) + (_ONE_BITS - _ROOT_HALF_BITS)
+    exponent = lax.shift_right_logical(bits, np.int64(_MANTISSA_BITS)).astype(np.int32) - 1023
+    mantissa = (bits & (2**_MANTISSA_BITS - 1)) + _ROOT_HALF_BITS
+    f = lax.bitcast_convert_type(mantissa, np.float64) - 1
+    if minus_one is not None:
+        f = lax.select(exponent == 0, minus_one, f)
+    # log(1 + f) = 2 atanh(s), and 2s = f - sf.
+    s = f / (2 + f)
+    square = s * s
+    tail = square * polynomial([2 / (2 * k + 1) for k in range(1, 11)], square)
+    result = exponent.astype(np.float64) * math.log(2) + (f - s * (f - tail))
+    special = jnp.where(x == 0, -np.inf, jnp.where(x > 0, np.inf, np.nan))
+    return lax.select((x > 0) & (x < np.inf), result, special)
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    return _vector_log(x) if on_cpu() and x.dtype == np.float64 else lax.log(x)
+
+
+@jax.custom_jvp
+def log1p(x: Array) -> Array:
+    return _vector_log(1 + x, x) if on_cpu() and x.dtype == np.float64 else lax.log1p(x)
+
+
+@jax.custom_jvp
+def softplus(x: Array) -> Array:
+    return jnp.maximum(x, 0.0) + log1p(jnp.exp(-abs(x)))
+
+
+@jax.custom_jvp
+def gammaln(x: Array) -> Array:
+    """`lax.lgamma`, with a second derivative ten times as fast."""
+    return lax.lgamma(x)
+
+
+@jax.custom_jvp
+def digamma(x: Array) -> Array:
+    return lax.digamma(x)
+
+
+def trigamma(x: Array) -> Array:
+    reflected = x <= 0
+    z = jnp.where(reflected, 1 - x, x)
+    u = 1 / (z + _ASYMPTOTIC_FROM)
+    series = u * (1 + u * (0.5 + u * polynomial(_BERNOULLI, u * u)))
+    value = series + sum(1 / (z + k) ** 2 for k in range(_ASYMPTOTIC_FROM))
+    sine = jnp.sin(np.pi * jnp.where(reflected, x - jnp.round(x), 0.5))
+    return jnp.where(reflected, (np.pi / sine) ** 2 - value, value)
+
+
+log.defjvps(lambda tangent, _, x: tangent / x)
+log1p.defjvps(lambda tangent, _, x: tangent / (1 + x))
+softplus.defjvps(lambda tangent, _, x: tangent * lax.logistic(x))
+gammaln.defjvps(lambda tangent, _, x: tangent * digamma(x))
+digamma.defjvps(lambda tangent, _, x: tangent * trigamma(x))
+
+
+def log1p_ratio(x: Array) -> Array:
+    """log(1 + x) / x, smooth through 0."""
+    small = abs(x) < 0.02
+    far = jnp.where(small, 1.0, x)
+    series = polynomial([(-1) ** k / (k + 1) for k in range(11)], jnp.where(small, x, 0.0))
+    return jnp.where(small, series, log1p(far) / far)
+
+
+def stirling_remainder(u: Array) -> Array:
+    """log Gamma(x) less Stirling's approximation to it, at x = 1 / u; smooth through u = 0."""
+    large = u < 1 / _ASYMPTOTIC_FROM
+    x = 1 / jnp.where(large, 1.0, u)
+    direct = gammaln(x) - (x - 0.5) * log(x) + x - HALF_LOG_TWO_PI
+    small = jnp.where(large, u, 0.0)
+    coefficients = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, start=1)]
+    return jnp.where(large, small * polynomial(coefficients, small * small), direct)
+
+
+def log_rising(count: Array, u: Array) -> Array:
+    """log Gamma(1/u + count) - log Gamma(1/u) + count log(u), without cancellation as u -> 0."""
+    z = count * u
+    remainder = stirling_remainder(u / (1 + z)) - stirling_remainder(u)
+    return (count - 0.5) * log1p(z) + count * (log1p_ratio(z) - 1) + remainder
+
+
+@jax.custom_jvp
+def log_ratio(a: Array, b: Array) -> Array:
+    """log(a / b), accurate relative to a - b when they are close."""
+    gap = (a - b) / b
+    return jnp.where(abs(gap) < 0.5, log1p(gap), log(a / b))
+
+
+log_ratio.defjvps(lambda tangent, _, a, b: tangent / a, lambda tangent, _, a, b: -tangent / b)
+
+
+def poisson_logpmf(count: Array, mean: Array) -> Array:
+    """In saddle-point form, whose terms do not cancel however large the count."""
+    count, mean = jnp.broadcast_arrays(jnp.asarray(count, float), jnp.asarray(mean, float))
+    some = count > 0
+    k = jnp.where(some, count, 1.0)
+    at_own_mean = -0.5 * log(k) - HALF_LOG_TWO_PI - stirling_remainder(1 / k)
+    return jnp.where(some, k * log_ratio(jnp.where(some, mean, 1.0), k) - (mean - k) + at_own_mean, -mean)
+
+
+def binomial_logpmf(count: Array, trials: Array, p: Array) -> Array:
+    both = poisson_logpmf(count, trials * p) + poisson_logpmf(trials - count, trials * (1 - p))
+    return both - poisson_logpmf(trials, trials)

@@ -1,0 +1,1 @@
+"""Fits, information, the three tests and their power."""

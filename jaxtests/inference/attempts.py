@@ -1,0 +1,136 @@
+"""The hot kernel first, then slower attempts on the data sets that it could not finish."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+
+from jaxtests.base.engine import Call, Engine, Kernel, run_one
+from jaxtests.base.likelihood import likelihood_of
+from jaxtests.base.runtime import Array, Tree, namespace
+from jaxtests.base.starts import lbfgs, search_decades
+from jaxtests.base.status import FIRST_FAILURE, Status
+from jaxtests.inference.basis import MOST_REBASED
+from jaxtests.inference.estimation import Job, Lane, rows_of, stage_starts
+from jaxtests.inference.guard import derivatives_agree
+
+#: `run(kernel, shared, lanes)`, on one data set or on one call of the engine.
+Runner = Callable[[Kernel, Tree, Tree], Tree]
+
+#: Evaluations allowed for one fit. Lanes of a tile wait for each other, so they get fewer at first.
+PATIENT_PASSES = 200
+_QUICK_PASSES = 20
+_SPOT_CHECKS = 8
+
+
+class Attempt(NamedTuple):
+    """One way to run a kernel. Each new combination is compiled when first needed."""
+
+    treats: tuple[Status, ...]
+    passes: int = PATIENT_PASSES
+    starts: Literal["own", "searched", "shaken"] = "own"
+    rebased: bool = False
+    every_information: bool = False
+
+
+_STUCK = (Status.NOT_CONVERGED, Status.NOT_FINITE, Status.SINGULAR, Status.BELOW_NULL)
+_QUICK = Attempt((), _QUICK_PASSES)
+_PATIENT = Attempt((Status.NOT_CONVERGED, Status.SINGULAR))
+_RESCUES = (
+    Attempt(_STUCK, starts="searched"),
+    Attempt((Status.NO_INFORMATION,), every_information=True),
+    Attempt((*_STUCK, Status.NO_INFORMATION), starts="searched", rebased=True, every_information=True),
+    Attempt(_STUCK, starts="shaken", rebased=True, every_information=True),
+)
+
+
+def run_single(kernel: Kernel, job: Job, lane: Lane) -> Tree:
+    """Run a kernel on one data set until it has an answer or every attempt has failed."""
+
+    def run(attempt: Attempt, _: np.ndarray) -> Tree:
+        return jax.tree.map(lambda a: np.array(a)[None], _try(attempt, run_one, kernel, job, lane))
+
+    results = jax.tree.map(lambda a: a[0], _escalate(run, (_PATIENT, *_RESCUES), np.zeros(1, int)))
+    return _guarded(job, lane, results)
+
+
+def run_traced(kernel: Kernel, job: Job, lane: Lane) -> Tree:
+    """Inside the caller's own transformation there is no host to gather failures: one attempt."""
+    return _guarded(job, lane, run_one(kernel, job, lane))
+
+
+def _guarded(job: Job, lane: Lane, results: Tree) -> Tree:
+    if job.problem.traits.trusted:
+        return results
+    checked = job, (lane, results.theta)
+    return _mark(results, run_one(derivatives_agree, *(lax.stop_gradient(checked) if job.plan.traced else checked)))
+
+
+def _mark(results: Tree, agree: Array) -> Tree:
+    xp = namespace(results, agree)
+    trusted = xp.asarray(agree)[..., None] | (results.status >= FIRST_FAILURE)
+    return results._replace(status=xp.where(trusted, results.status, int(Status.BAD_DERIVATIVES)))
+
+
+def run_round(engine: Engine, kernel: Kernel, job: Job, lanes: Callable[[Call], Lane], indices: np.ndarray) -> Tree:
+    """Likewise for the replicates in `indices`, whose data `lanes` fetches or simulates."""
+
+    def run(attempt: Attempt, chosen: np.ndarray) -> Tree:
+        return engine.map(lambda call: _try(attempt, call.run, kernel, job, lanes(call)), chosen)
+
+    def check(call: Call) -> Array:
+        return call.run(derivatives_agree, job, (lanes(call), results.theta[call.indices - indices[0]]))
+
+    results = _escalate(run, (_QUICK, _PATIENT, *_RESCUES), indices)
+    # Faults of autodiff sit at special values, such as the null's, which every data set shares.
+    spot = indices[results.status.min(1) < FIRST_FAILURE][:_SPOT_CHECKS]
+    if job.problem.traits.trusted or not spot.size or engine.map(check, spot).all():
+        return results
+    return _mark(results, engine.map(check, indices))
+
+
+def _escalate(run: Callable[[Attempt, np.ndarray], Tree], attempts: tuple[Attempt, ...], indices: np.ndarray) -> Tree:
+    results = run(attempts[0], indices)
+    for attempt in attempts[1:]:
+        if results.status.max() < FIRST_FAILURE:
+            break
+        (again,) = np.isin(results.status, attempt.treats).any(1).nonzero()
+        if again.size:
+            retried = run(attempt, indices[again])
+            no_worse = _failures(retried.status) <= _failures(results.status[again])
+            for old, new in zip(jax.tree.leaves(results), jax.tree.leaves(retried), strict=True):
+                old[again[no_worse]] = new[no_worse]
+    return results
+
+
+def _failures(status: np.ndarray) -> np.ndarray:
+    return (status >= FIRST_FAILURE).sum(1)
+
+
+def _try(attempt: Attempt, run: Runner, kernel: Kernel, job: Job, lane: Lane) -> Tree:
+    problem, plan = job.problem, job.plan
+    # A concave likelihood needs no better start.
+    if attempt.starts != "own" and not problem.traits.canonical:
+        improve = searched_starts if attempt.starts == "searched" else shaken_starts
+        lane = lane._replace(starts=run(improve, job, lane))
+    plan = dataclasses.replace(
+        plan,
+        rebased=attempt.rebased and problem.space.layout.size <= MOST_REBASED,
+        information=plan.information if attempt.every_information else plan.information[:1],
+    )
+    stopping = job.stopping._replace(passes=np.int64(attempt.passes))
+    return run(kernel, job._replace(plan=plan, stopping=stopping, afresh=np.bool_(attempt.starts == "shaken")), lane)
+
+
+def searched_starts(job: Job, lane: Lane) -> Array:
+    likelihood = likelihood_of(job.problem, rows_of(job, lane))
+    return lax.map(lambda stage: search_decades(likelihood, *stage), stage_starts(job, lane))
+
+
+def shaken_starts(job: Job, lane: Lane) -> Array:
+    likelihood = likelihood_of(job.problem, rows_of(job, lane))
+    stages = searched_starts(job, lane), stage_starts(job, lane)[1]
+    return lax.map(lambda stage: lbfgs(likelihood, *stage, shake=True), stages)

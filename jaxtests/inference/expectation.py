@@ -1,0 +1,158 @@
+"""The information matrix of one data set, by each of the methods that a kernel can use."""
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxtests.base.data import Rows, one_row
+from jaxtests.base.likelihood import Point, likelihood_of, row_summer
+from jaxtests.base.linalg import diagonal
+from jaxtests.base.problem import Problem, covariates, param_shapes
+from jaxtests.base.runtime import Array, Tree, forward_differentiable, only_if
+from jaxtests.base.staging import stage
+from jaxtests.inference import quadrature
+from jaxtests.inference.estimation import Plan
+
+_DRAW_BLOCK = 1024
+_MOST_FORWARD = 8
+
+
+class Method(enum.IntEnum):
+    """Where an information matrix came from."""
+
+    EXACT = 0
+    SUMMATION = 1
+    QUADRATURE = 2
+    DRAWS = 3
+    OBSERVED = 4
+    OUTER_PRODUCT = 5
+
+    def __str__(self) -> str:
+        name = self.name.lower()
+        return f"expected ({name})" if self <= Method.DRAWS else name
+
+
+class Request(NamedTuple):
+    """The information of `rows` at `point`, of which only the `needed` entries must be right."""
+
+    problem: Problem
+    rows: Rows
+    point: Point
+    needed: Array
+    seed: Array
+    draws: Array
+
+
+def information_by(plan: Plan, request: Request) -> tuple[Array, Array]:
+    """The matrix from the first of the plan's methods that works, and that method; -1 if none does."""
+
+    def first_working(request: Request) -> tuple[Array, Array]:
+        def attempt(method: int) -> tuple[Array, Array]:
+            matrix, worked = _METHODS[Method(method)](request)
+            return matrix, jnp.where(worked, np.int64(method), -1)
+
+        result = attempt(plan.information[0])
+        for method in plan.information[1:]:
+            result = only_if(result[1] < 0, functools.partial(attempt, method), result)
+        return result
+
+    adaptive = Method.SUMMATION <= plan.information[0] <= Method.DRAWS
+    return forward_differentiable(first_working)(request) if plan.traced and adaptive else first_working(request)
+
+
+def _exact(request: Request) -> tuple[Array, bool]:
+    problem, rows, point = request[:3]
+    if problem.traits.canonical:
+        return point.information, True
+    hook, params = problem.information, problem.params(point.theta)
+    assert hook is not None
+    if rows.x is None:
+        matrix = hook(params) * rows.weights.sum()
+    else:
+        total = row_summer((rows.x, rows.weights), len(rows.weights))
+        matrix = total(lambda block: jnp.tensordot(block[1], jax.vmap(hook, (None, 0))(params, block[0]), 1))
+    return matrix if problem.basis is None else problem.basis.T @ matrix @ problem.basis, True
+
+
+def _scorer(request: Request) -> Callable[[Tree, Tree], tuple[Array, Array]]:
+    """A function from one row's `y` and `x` to its log-density and its score."""
+    problem, rows, point = request[:3]
+    staged = stage(problem.density, param_shapes(problem.space), one_row((rows.y, rows.x)))
+
+    def scored(y: Tree, x: Tree) -> tuple[Array, Array]:
+        prepared = staged.prepare((y, x))
+
+        def density(theta: Array) -> tuple[Array, Array]:
+            return (staged.finish(problem.params(theta), prepared),) * 2
+
+        derivative = jax.jacfwd if len(point.theta) <= _MOST_FORWARD else jax.grad
+        score, value = derivative(density, has_aux=True)(point.theta)
+        return value, jnp.where(request.needed, score, 0.0)
+
+    return scored
+
+
+def _outer_product(request: Request) -> tuple[Array, bool]:
+    rows, scored = request.rows, jax.vmap(_scorer(request))
+
+    def products(block: Rows) -> Array:
+        scores = scored(block.y, block.x)[1]
+        return (scores.T * block.weights) @ scores
+
+    return row_summer(rows, len(rows.weights))(products), True
+
+
+def _over_y(rule: quadrature.Rule) -> Callable[[Request], tuple[Array, Array]]:
+    def information(request: Request) -> tuple[Array, Array]:
+        rows, scored = request.rows, _scorer(request)
+        (y,), structure = jax.tree.flatten(rows.y)
+
+        def at(value: Array, x: Tree) -> tuple[Array, Array]:
+            return scored(jax.tree.unflatten(structure, [value.astype(y.dtype)]), x)
+
+        size = len(request.needed)
+        flat = rows._replace(y=lax.stop_gradient(y.astype(float)))
+        return quadrature.score_variance(rule, at, flat, request.problem.support, size)
+
+    return information
+
+
+def _from_draws(request: Request) -> tuple[Array, Array]:
+    """The mean observed information of simulated rows, which varies less than their scores do."""
+    problem, rows, point = request[:3]
+    draw, params = problem.draw, problem.params(point.theta)
+    assert draw is not None
+    count = rows.weights.sum().astype(int)
+    copies = -(-request.draws // count)
+    wanted = request.draws if rows.x is None else copies * count
+    key = jax.random.wrap_key_data(request.seed, impl="threefry2x32")
+
+    def add_block(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        index = block * _DRAW_BLOCK + np.arange(_DRAW_BLOCK)
+        x = jax.tree.map(lambda column: column[index % count], rows.x)
+        y = draw(jax.random.fold_in(key, block), params, _DRAW_BLOCK, *covariates(x))
+        y = jax.tree.map(lambda drawn, like: drawn.astype(like.dtype), y, rows.y)
+        drawn = likelihood_of(problem, Rows(y, x, (index < wanted).astype(float))).at(point.theta)
+        return sums[0] + drawn.gradient, sums[1] + drawn.information
+
+    zeros = jnp.zeros_like(point.gradient), jnp.zeros_like(point.information)
+    score, information = lax.fori_loop(0, -(-wanted // _DRAW_BLOCK), add_block, zeros)
+    # A mean score seven standard errors from zero: `sample` does not draw from `logpdf`.
+    agrees = jnp.all(~request.needed | (score**2 <= 49 * diagonal(information)))
+    return information * (count / wanted), agrees
+
+
+_METHODS: dict[Method, Callable[[Request], tuple[Array, Array]]] = {
+    Method.EXACT: _exact,
+    Method.SUMMATION: _over_y(quadrature.SUMMATION),
+    Method.QUADRATURE: _over_y(quadrature.INTEGRATION),
+    Method.DRAWS: _from_draws,
+    Method.OBSERVED: lambda request: (request.point.information, True),
+    Method.OUTER_PRODUCT: _outer_product,
+}

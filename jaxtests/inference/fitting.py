@@ -1,0 +1,135 @@
+"""Maximum-likelihood fits."""
+
+from typing import Any, Literal, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from jaxtests.base.model import Model
+from jaxtests.base.runtime import Array, namespace
+from jaxtests.base.space import Params
+from jaxtests.base.status import FIRST_FAILURE, Status
+from jaxtests.base.tails import chi2_critical
+from jaxtests.inference import diagnosis
+from jaxtests.inference.analysis import Question, Subject, prepare
+from jaxtests.inference.estimation import Flag, Job, Lane, estimate
+from jaxtests.support.errors import InputError, unknown
+from jaxtests.support.tables import Result, Table
+
+
+class Fit(Result):
+    """A maximum-likelihood fit. With `batched=True`, every figure gains a leading axis."""
+
+    #: The estimates as one vector, in the order of `names`.
+    theta: Array
+    #: The inverse of the observed information; NaN for entries on an edge, infinite or aliased.
+    cov: Array
+    loglik: Array
+    code: Array
+    flags: Array
+    subject: Subject = eqx.field(static=True)
+
+    @property
+    def params(self) -> Params:
+        return self.subject.layout.unflatten(self.theta)
+
+    @property
+    def se(self) -> Params:
+        return self.subject.layout.unflatten(self._errors)
+
+    @property
+    def status(self) -> Status | Array:
+        return diagnosis.as_status(self.code)
+
+    @property
+    def ok(self) -> Array:
+        """Whether there is an estimate. One on an edge counts; an infinite one does not."""
+        return self.code <= Status.EDGE
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each row of `cov`."""
+        return self.subject.entries
+
+    @property
+    def nobs(self) -> int:
+        return self.subject.nobs
+
+    @property
+    def _errors(self) -> Array:
+        return namespace(self.cov).sqrt(self.cov.diagonal(axis1=-2, axis2=-1))
+
+    def confint(self, level: float = 0.95, *, method: Literal["wald"] = "wald") -> dict[str, tuple[Array, Array]]:
+        """Each parameter's `(low, high)`: the estimate plus and minus normal standard errors."""
+        if method != "wald":
+            raise InputError(unknown("method", method, ["wald"]))
+        if not 0 < level < 1:
+            raise InputError(f"level must be between 0 and 1, such as 0.95; got {level}.")
+        reach = np.sqrt(chi2_critical(1 - level, 1))
+        params, se = self.params, self.se
+        return {name: (params[name] - reach * se[name], params[name] + reach * se[name]) for name in params}
+
+    def columns(self) -> dict[str, Any]:
+        codes, names = np.ravel(self.code), self.names
+        columns = {"parameter": names * len(codes), "estimate": np.ravel(self.theta), "se": np.ravel(self._errors)}
+        if np.ndim(self.code) == 0:
+            return columns
+        statuses = np.array([str(status) for status in Status])[codes]
+        return {"dataset": np.arange(len(codes)).repeat(len(names)), **columns, "status": statuses.repeat(len(names))}
+
+    def table(self) -> Table:
+        title = f"{self.subject.model}: maximum likelihood, n = {self.nobs:,}"
+        if np.ndim(self.code):
+            counts = np.bincount(np.ravel(self.code))
+            return Table(title, self.columns(), [f"Data sets: {diagnosis.tally(counts)}."])
+        notes = diagnosis.notes(self.subject, self.code, self.flags)
+        return Table(f"{title}, log-likelihood {self.loglik:.6f}", self.columns(), notes)
+
+
+def fit(
+    model: Model, y: Any, x: Any = None, *, batched: bool = False, throw: bool = True, progress: bool | None = None
+) -> Fit:
+    """Maximise the likelihood, with standard errors from the observed information.
+
+    Args:
+        model: a `Model`.
+        y: what is random: an array, a dict of arrays or a data frame, one row per observation.
+        x: what is conditioned on, likewise.
+        batched: `y` has a leading axis of data sets; `x` has it too, or is shared.
+        throw: raise if a single fit has no estimate. Batched and traced fits give a status instead.
+        progress: show a bar on long batches; by default, in a terminal or a notebook.
+
+    >>> import jaxtests as jt
+    >>> float(jt.fit(jt.models.poisson(), [2, 0, 3, 1]).params["rate"])
+    1.5
+    """
+    analysis = prepare(model, y, x, Question(), batched=batched, throw=throw)
+    fitted = analysis.run(fit_one, progress)
+    xp, code = namespace(fitted), fitted.status[..., 0][()]
+    if throw and analysis.is_single and code > Status.EDGE:
+        diagnosis.refuse(analysis, code, fitted.flags)
+    failed = code >= FIRST_FAILURE
+    theta = xp.where(failed[..., None], np.nan, fitted.theta[..., 0, :])
+    cov = xp.where(failed[..., None, None], np.nan, fitted.cov)
+    return Fit(theta, cov, xp.where(failed, np.nan, fitted.loglik)[()], code, fitted.flags, analysis.subject)
+
+
+class Fitted(NamedTuple):
+    """What the fit kernel returns. `theta` and `status` have an axis for the one stage."""
+
+    theta: Array
+    status: Array
+    cov: Array
+    loglik: Array
+    flags: Array
+
+
+def fit_one(job: Job, lane: Lane) -> Fitted:
+    full = estimate(job, lane)["full"]
+    cov = full.covariance
+    if full.basis is not None:
+        cov = full.basis.matrix @ cov @ full.basis.matrix.T
+    regular = full.flags == Flag.NONE
+    cov = jnp.where(regular[:, None] & regular, cov, np.nan)
+    return Fitted(full.theta[None], full.status[None], cov, full.loglik, full.flags)

@@ -1,0 +1,31 @@
+"""Built-in models with a linear predictor."""
+
+from jax import lax
+
+from jaxtests import samplers
+from jaxtests.base.model import Model
+from jaxtests.base.parameters import real
+from jaxtests.base.special import softplus
+from jaxtests.models.discrete import ZERO_OR_ONE
+from jaxtests.models.family import Family
+
+
+def logistic() -> Model:
+    """Logistic regression: the log-odds that `y` is 1 are `x @ beta`.
+
+    `beta` is as long as a row of `x`, and takes its labels from a data frame's columns. No
+    intercept is added.
+    """
+    return _LOGISTIC.model()
+
+
+_LOGISTIC = Family(
+    "logistic",
+    {"beta": real()},
+    ZERO_OR_ONE,
+    # The sign goes inside, so that a well-predicted row keeps its tiny score instead of 1 - 1.
+    logpdf=lambda y, x, beta: -softplus((1 - 2 * y) * (x * beta).sum()),
+    draw=lambda key, shape, x, beta: samplers.uniform(key, shape) < lax.logistic(x @ beta),
+    linear="beta",
+    canonical=True,
+)

@@ -1,0 +1,1 @@
+"""Errors, tables, atomic writes and plotting: what every other layer may use."""

@@ -9,7 +9,14 @@ from jaxtests.base.parameters import Parameter, interval, nonnegative, positive,
 from jaxtests.base.status import Status
 from jaxtests.inference.fisher import information
 from jaxtests.inference.fitting import Fit, fit
-from jaxtests.inference.hypotheses import ChiSquareTest, Trinity, lr_test, score_test, trinity, wald_test
+from jaxtests.inference.hypotheses import (
+    ChiSquareTest,
+    Trinity,
+    lr_test,
+    score_test,
+    trinity,
+    wald_test,
+)
 from jaxtests.inference.rates import Power, Rate, power
 from jaxtests.support.errors import FitError, InputError, JaxtestsError, ModelError, SeparationError
 

@@ -29,13 +29,13 @@ Kernel = Callable[[Tree, Tree], Tree]
 #: `jax.random.fold_in` wraps at this index.
 MOST_REPLICATES = 2**32
 
-_CACHE_NUMBERS = 2**16
+_CACHE_NUMBERS = 2**19
 _WIDEST_CPU_TILE = 256
 _TILES_PER_CALL = 8
 _WIDEST_GPU_TILE = 2**17
 # The share of a card's memory that a tile's working set is sized to; XLA's temporaries add to it.
 _GPU_SHARE = 1 / 16
-_CALLS_PER_ROUND = 32
+_ROUND = 2**16
 _QUIET_SECONDS = 2.0
 
 
@@ -55,7 +55,9 @@ def choose_tiling(count: int, footprint: int) -> Tiling:
     """Tile `count` replicates that each keep about `footprint` numbers in use."""
     if on_cpu():
         width = min(_power_of_two_below(_CACHE_NUMBERS / footprint), _WIDEST_CPU_TILE)
-        tiles = min(_power_of_two_below(_TILES_PER_CALL * _CACHE_NUMBERS / footprint), _TILES_PER_CALL)
+        tiles = min(
+            _power_of_two_below(_TILES_PER_CALL * _CACHE_NUMBERS / footprint), _TILES_PER_CALL
+        )
         return Tiling(width, tiles, _cores())
     memory = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 2**32)
     fits = _power_of_two_below(memory * _GPU_SHARE / (8 * footprint))
@@ -121,7 +123,9 @@ class Engine:
 
     def __init__(self, count: int, footprint: int, progress: bool | None = None) -> None:
         self.count, self.tiling = count, choose_tiling(count, footprint)
-        self._progress = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
+        self._progress = (
+            sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
+        )
         self._advance: Callable[[int], None] | None = None
         self._exits = contextlib.ExitStack()
 
@@ -137,20 +141,26 @@ class Engine:
 
     def rounds(self) -> Iterator[np.ndarray]:
         tiling = self.tiling
-        size = min(tiling.call * tiling.threads * _CALLS_PER_ROUND, max(2**16, 4 * tiling.call))
+        # Large data sets have large results too, so their rounds are shorter.
+        at_once = tiling.call * tiling.threads
+        size = max(min(_ROUND, 64 * at_once), 4 * at_once)
         for first in range(0, self.count, size):
             yield np.arange(first, min(first + size, self.count))
 
     def map(self, work: Callable[[Call], Tree], indices: np.ndarray) -> Tree:
         """Run `work` on every call that `indices` fill, and join the results on the host."""
-        size, device = self.tiling.call, jax.config.jax_default_device  # type: ignore[attr-defined]
+        size, width = self.tiling.call, self.tiling.width
+        # JAX's settings can be local to the caller's thread.
+        device = jax.config.jax_default_device
 
         def finish(part: np.ndarray) -> Tree:
-            with jax.default_device(device):
-                results = work(Call(pad(part, size), len(part), self.tiling.width))
+            with jax.default_device(device), jax.enable_x64(True):
+                results = work(Call(pad(part, size), len(part), width))
             return jax.tree.map(lambda array: np.asarray(array)[: len(part)], results)
 
-        parts = [indices[first : first + size] for first in range(0, len(indices), size)]
+        # A short job is still shared between the threads, in calls that are not full.
+        step = min(size, width * -(-len(indices) // (width * self.tiling.threads)))
+        parts = [indices[first : first + step] for first in range(0, len(indices), step)]
         results = []
         for part, result in zip(parts, self._pool.map(finish, parts), strict=True):
             results.append(result)
@@ -161,12 +171,18 @@ class Engine:
     def _show_progress(self) -> None:
         if self._advance is not None:
             self._advance(self._reached)
-        elif self._progress and time.monotonic() - self._began > _QUIET_SECONDS and self._reached < self.count:
+        elif (
+            self._progress
+            and time.monotonic() - self._began > _QUIET_SECONDS
+            and self._reached < self.count
+        ):
             from rich.console import Console
             from rich.progress import Progress
 
             bar = self._exits.enter_context(Progress(console=Console(stderr=True), transient=True))
-            task = bar.add_task(f"{self.count:,} replicates", total=self.count, completed=self._reached)
+            task = bar.add_task(
+                f"{self.count:,} replicates", total=self.count, completed=self._reached
+            )
             self._advance = lambda reached: bar.update(task, completed=reached)
 
 

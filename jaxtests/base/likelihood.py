@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from jaxtests.base.data import Rows, one_row
+from jaxtests.base.linalg import gram, symmetric
 from jaxtests.base.problem import Problem, param_shapes
 from jaxtests.base.runtime import Array, Tree, on_cpu
 from jaxtests.base.staging import stage
@@ -47,7 +48,9 @@ def row_summer(tree: Tree, size: int) -> Callable[[Callable[[Tree], Tree]], Tree
     def total(term: Callable[[Tree], Tree]) -> Tree:
         term = jax.jit(term)
         zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, one_row(blocks)))
-        return lax.scan(lambda s, block: (jax.tree.map(jnp.add, s, term(block)), None), zero, blocks)[0]
+        return lax.scan(
+            lambda s, block: (jax.tree.map(jnp.add, s, term(block)), None), zero, blocks
+        )[0]
 
     return total
 
@@ -89,7 +92,9 @@ class Likelihood:
         return self._row_values(theta, block) @ block[1]
 
     def _separately(self, theta: Array, block: Tree) -> tuple[Array, Array, Array]:
-        def along(function: Callable[[list[Array]], Array], j: int) -> Callable[[list[Array]], Array]:
+        def along(
+            function: Callable[[list[Array]], Array], j: int
+        ) -> Callable[[list[Array]], Array]:
             return lambda at: slope(lambda t: function([*at[:j], t, *at[j + 1 :]]), at[j])
 
         values = functools.partial(self._row_values, block=block)
@@ -102,7 +107,9 @@ class Likelihood:
     def _together(self, theta: Array, block: Tree) -> tuple[Array, Array, Array]:
         both = jax.value_and_grad(functools.partial(self._block_value, block=block))
         (value, gradient), linear = jax.linearize(both, theta)
-        hessian = lax.map(lambda unit: linear(unit)[1], jnp.eye(len(theta)), batch_size=_HESSIAN_COLUMNS)
+        hessian = lax.map(
+            lambda unit: linear(unit)[1], jnp.eye(len(theta)), batch_size=_HESSIAN_COLUMNS
+        )
         return value, gradient, (hessian + hessian.T) / 2
 
 
@@ -122,8 +129,13 @@ class LinearLikelihood(Likelihood):
         self._sum = row_summer(self._all, size)
         self._columns = self._products = None
         if width <= _MOST_PRODUCTS and size <= 2048:
-            self._columns = rows.x.T
-            self._products = jnp.concatenate([self._columns[: j + 1] * self._columns[j] for j in range(width)])
+            # The branch is always taken. It makes XLA store the transpose instead of fusing it
+            # into the products, where its strided reads would not vectorise.
+            columns = lax.cond(
+                rows.weights[0] > 0, lambda: rows.x.T, lambda: jnp.zeros((width, size))
+            )
+            self._columns = columns
+            self._products = jnp.concatenate([columns[: j + 1] * columns[j] for j in range(width)])
 
     def at(self, theta: Array) -> Point:
         def derivatives(block: Tree) -> tuple[Array, Array, Array]:
@@ -135,7 +147,7 @@ class LinearLikelihood(Likelihood):
                 functools.partial(slope, values), (predictor,), (jnp.ones_like(predictor),)
             )
             if self._products is None:
-                information = (columns * (-second * weights)) @ x
+                information = gram(columns, -second * weights)
             else:
                 information = symmetric(self._products @ (-second * weights), len(theta))
             return values(predictor) @ weights, columns @ (first * weights), information
@@ -147,16 +159,11 @@ class LinearLikelihood(Likelihood):
 
     def _row_values(self, theta: Array | list[Array], block: Tree) -> Array:
         prepared, _, x = block
-        return self._by_predictor(theta @ (x.T if self._columns is None else self._columns), prepared)
+        return self._by_predictor(
+            theta @ (x.T if self._columns is None else self._columns), prepared
+        )
 
 
 def slope(function: Callable[[Array], Array], at: Array) -> Array:
     """The derivative of a function of one scalar, or of one applied entry by entry."""
     return jax.jvp(function, (at,), (jnp.ones_like(at),))[1]
-
-
-def symmetric(triangle: Array, size: int) -> Array:
-    """The symmetric matrix whose lower triangle, row by row, is `triangle`."""
-    index = np.arange(size)
-    high, low = np.maximum.outer(index, index), np.minimum.outer(index, index)
-    return triangle[high * (high + 1) // 2 + low]

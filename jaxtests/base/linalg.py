@@ -13,6 +13,8 @@ from jaxtests.base.runtime import Array
 SINGULAR_PIVOT = 1e-14
 # Up to this size a loop of fused array operations beats one LAPACK call per matrix.
 _LARGEST_SWEEP = 24
+# Up to this many columns, one dot product per entry beats a matrix product.
+_LARGEST_UNROLLED = 3
 
 
 class Inverse(NamedTuple):
@@ -42,6 +44,23 @@ def diagonal(matrix: Array) -> Array:
     return matrix.reshape(-1)[:: len(matrix) + 1]
 
 
+def symmetric(triangle: Array, size: int) -> Array:
+    """The symmetric matrix whose lower triangle, row by row, is `triangle`."""
+    index = np.arange(size)
+    high, low = np.maximum.outer(index, index), np.minimum.outer(index, index)
+    return triangle[high * (high + 1) // 2 + low]
+
+
+def gram(columns: Array, weights: Array) -> Array:
+    """X'WX, given X' and the diagonal of W."""
+    if len(columns) > _LARGEST_UNROLLED:
+        return (columns * weights) @ columns.T
+    pairs = zip(*np.tril_indices(len(columns)), strict=True)
+    return symmetric(
+        jnp.stack([(columns[j] * columns[k]) @ weights for j, k in pairs]), len(columns)
+    )
+
+
 def _sweep(matrix: Array) -> tuple[Array, Array]:
     """Gauss-Jordan elimination that keeps the matrix symmetric: the sweep operator."""
     size = abs(diagonal(matrix))
@@ -59,7 +78,7 @@ def _sweep(matrix: Array) -> tuple[Array, Array]:
         return swept, jnp.where(at, pivot, pivots)
 
     swept, pivots = lax.fori_loop(0, len(matrix), sweep_one, (matrix, size))
-    return -swept, jnp.where(size > 0, pivots / size, 0.0)
+    return -swept, jnp.where(SINGULAR_PIVOT * size > 0, pivots / size, 0.0)
 
 
 def _cholesky(matrix: Array) -> tuple[Array, Array]:

@@ -14,25 +14,27 @@ from jax import lax
 
 from jaxtests.base.likelihood import Point
 from jaxtests.base.linalg import SINGULAR_PIVOT, diagonal, invert
-from jaxtests.base.runtime import Array, select
+from jaxtests.base.runtime import Array, any_lane, select
 from jaxtests.base.space import Chart, Space
 from jaxtests.base.status import Status
 
 _RUNNING = -1
 # Below this decrement, differences of the log-likelihood are too near rounding to judge a step by.
 _NOISE = 1e-6
-# On an asymptote the decrement is the gain still to come, so this is the supremum's accuracy.
-_ASYMPTOTE = 1e-11
+#: On an asymptote the decrement is the gain still to come. Below this, the climb is over.
+LAST_GAIN = 1e-11
 _ASYMPTOTE_STEPS = 4
 _LONGEST_LOG_STEP = 3.0
 _SHORTEST_STEP = 1e-12
 
 
 class Stopping(NamedTuple):
-    """When to stop: after `passes` evaluations, or at a decrement below `tolerance`."""
+    """When to stop: after `passes` evaluations, or at a small enough decrement."""
 
     passes: Array
     tolerance: Array
+    #: The tolerance on an asymptote.
+    last_gain: Array = np.float64(LAST_GAIN)
 
 
 class Direction(NamedTuple):
@@ -80,13 +82,25 @@ def maximise(
     size = len(start)
     zeros, square = jnp.zeros(size), jnp.zeros((size, size))
     first = rival or nowhere(start)
-    unsolved = Solution(first, Direction(zeros, jnp.array(np.inf), square, zeros), square, jnp.array(_RUNNING))
+    unsolved = Solution(
+        first, Direction(zeros, jnp.array(np.inf), square, zeros), square, jnp.array(_RUNNING)
+    )
 
     def advance(state: _State) -> _State:
         before, opening = state.solution, state.passes == 0
-        trial = evaluate(state.proposal)
-        better = jnp.where(opening, trial.value >= before.point.value, _improves(space, before, trial))
-        accepted = better & _finite(trial, fixed)
+        running = before.status == _RUNNING
+        if rival is None:
+            trial = evaluate(state.proposal)
+        else:
+            # A start at the rival itself needs no second evaluation.
+            new = any_lane(
+                ~opening | jnp.any(state.proposal != rival.theta) | (rival.value == -np.inf)
+            )
+            trial = lax.cond(new, evaluate, lambda _: rival, state.proposal)
+        better = jnp.where(
+            opening, trial.value >= before.point.value, _improves(space, before, trial)
+        )
+        accepted = running & better & _finite(trial, fixed)
         point = select(accepted, trial, before.point)
         chart = space.chart(point.theta, fixed)
         direction = newton_direction(space, chart, point, fixed)
@@ -96,29 +110,35 @@ def maximise(
         unchanged = jnp.all(change <= 0.05 * diagonal(direction.inverse))
         steady = jnp.where(stepped, unchanged & (state.length == 1), state.steady)
         decrement, last_decrement = direction.decrement, before.direction.decrement
-        drifting = ~unchanged & (decrement < 1e-3) & (decrement > 0.02 * last_decrement)
+        drifting = ~unchanged & (decrement < 0.1) & (decrement > 0.02 * last_decrement)
         drift = jnp.where(stepped, jnp.where(drifting, state.drift + 1, 0), state.drift)
         length = _next_length(space, chart, point, direction, state.length, accepted | opening)
 
         definite = direction.pivots.min() > SINGULAR_PIVOT
         negligible = jnp.all(abs(chart.push(direction.step)) <= 1e-9 * abs(point.theta))
         at_rounding = stepped & (decrement < _NOISE) & (decrement >= 0.9 * last_decrement)
-        stalled = length < _SHORTEST_STEP
+        stalled = (length < _SHORTEST_STEP) | ~jnp.isfinite(decrement)
         endings = {
-            Status.NOT_FINITE: ~jnp.isfinite(point.value + decrement),
-            Status.OK: definite & (steady | negligible) & ((decrement < stopping.tolerance) | at_rounding),
-            Status.SEPARATED: definite & (drift >= _ASYMPTOTE_STEPS) & (decrement < _ASYMPTOTE),
-            Status.SINGULAR: ~definite & (decrement < _ASYMPTOTE),
+            Status.NOT_FINITE: point.value == -np.inf,
+            Status.OK: definite
+            & (steady | negligible)
+            & ((decrement < stopping.tolerance) | at_rounding),
+            Status.SEPARATED: definite
+            & (drift >= _ASYMPTOTE_STEPS)
+            & (decrement < stopping.last_gain),
+            Status.SINGULAR: ~definite & (decrement < LAST_GAIN),
             Status.NOT_CONVERGED: stalled | (state.passes + 1 >= stopping.passes),
         }
-        status = first_that_holds(endings, _RUNNING)
+        status = jnp.where(running, first_that_holds(endings, _RUNNING), before.status)
         earlier = jnp.where(stepped, before.direction.inverse, before.earlier_inverse)
         proposal = chart.move(space, point.theta, length * direction.step)
         solution = Solution(point, direction, earlier, status)
         return _State(solution, proposal, length, state.passes + 1, steady, drift)
 
     opening = _State(unsolved, start, jnp.ones(()), jnp.array(0), jnp.array(False), jnp.array(0))
-    return lax.while_loop(lambda s: s.solution.status == _RUNNING, advance, opening).solution
+    return lax.while_loop(
+        lambda s: any_lane(s.solution.status == _RUNNING), advance, opening
+    ).solution
 
 
 def nowhere(theta: Array) -> Point:
@@ -168,14 +188,23 @@ def _improves(space: Space, before: Solution, trial: Point) -> Array:
     gain = trial.value - point.value
     level = abs(gain) <= _NOISE + 1e-13 * abs(point.value)
     by_slope = (new_slope >= -0.9 * slope) | (before.direction.decrement < _NOISE)
-    improves = jnp.where(level, by_slope, (gain > 0) & (gain >= 1e-4 * jnp.minimum(slope, before.direction.decrement)))
+    improves = jnp.where(
+        level,
+        by_slope,
+        (gain > 0) & (gain >= 1e-4 * jnp.minimum(slope, before.direction.decrement)),
+    )
     if not space.layout.has("bounded", "simplex"):
         return improves
-    # Newton cannot leave an edge where the likelihood is singular, so do not overshoot onto one.
     low, high = space.walls()
-    inward = ((trial.theta <= low) & (trial.gradient > 0)) | ((trial.theta >= high) & (trial.gradient < 0))
-    trapped = abs(trial.gradient) < 1e-6 * abs(diagonal(trial.information) * move)
-    return improves & ~jnp.any(inward & trapped & space.layout.mask("bounded"))
+    landed = (
+        space.layout.mask("bounded") & (move != 0) & ((trial.theta <= low) | (trial.theta >= high))
+    )
+    # Newton cannot leave an edge where the likelihood is singular, so do not overshoot onto one.
+    inward = trial.gradient * move < 0
+    trapped = inward & (abs(trial.gradient) < 1e-6 * abs(diagonal(trial.information) * move))
+    # Nor onto one where a formula breaks down, which shows as a gain that the slopes cannot explain.
+    spurious = gain > 2 * jnp.maximum(slope, new_slope) + _NOISE
+    return improves & ~jnp.any(landed & (trapped | spurious))
 
 
 def _next_length(

@@ -84,10 +84,14 @@ def _declare(kind: Kind, start: Start, low: Start, high: Start, labels: Labels) 
             f"got {start!r}."
         ) from error
     if first.size == 0 or (kind == "simplex" and (first.ndim == 0 or first.shape[-1] < 2)):
-        raise ModelError(f"a {kind} parameter cannot have shape {first.shape}; give it more entries.")
+        raise ModelError(
+            f"a {kind} parameter cannot have shape {first.shape}; give it more entries."
+        )
     names = None if labels is None else tuple(map(str, labels))
     if names is not None and not first.shape == (len(names),) == (len(set(names)),):
-        raise ModelError(f"labels must name each entry of a vector once; its shape is {first.shape}.")
+        raise ModelError(
+            f"labels must name each entry of a vector once; its shape is {first.shape}."
+        )
     parameter = Parameter(first, ends[0], ends[1], kind, names)
     if is_concrete(parameter):
         if not np.all(ends[0] < ends[1]):

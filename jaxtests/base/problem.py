@@ -121,7 +121,9 @@ def bind(model: Model, space: Space, row: tuple[Tree, Tree], size: int) -> tuple
         information = trace(model.information, params, *covariates(x), role="information")
         shape, count = getattr(information.program.result, "shape", None), space.layout.size
         if shape != (count, count):
-            raise ModelError(f"information must return a {count} x {count} array; got shape {shape}.")
+            raise ModelError(
+                f"information must return a {count} x {count} array; got shape {shape}."
+            )
     return Problem(space, Traits(), logpdf, start, information, model.support), (y, x)
 
 
@@ -146,19 +148,17 @@ def bind_sampler(model: Model, space: Space, x_row: Tree, settings: Tree) -> tup
 
     extra = [as_columns(values, "settings") for values in given]
     traced = trace(one, key_shape(), param_shapes(space), x_row, extra, role="sample")
-    check_drawn(traced, "sample")
-    return jax.tree_util.Partial(_draw_by_row, traced, extra), traced.program.result
-
-
-def _draw_by_row(sample: Traced, extra: Tree, key: Array, params: Params, rows: int, x: Tree = None) -> Tree:
-    return jax.vmap(sample, (0, None, 0, None))(jax.random.split(key, rows), params, x, extra)
-
-
-def check_drawn(sampler: Traced, role: str) -> None:
-    drawn = sampler.program.result
+    drawn = traced.program.result
     parts = drawn.values() if isinstance(drawn, dict) else [drawn]
     if not parts or not all(isinstance(part, jax.ShapeDtypeStruct) for part in parts):
-        raise ModelError(f"{role} must return one row, as an array or a dict of arrays.")
+        raise ModelError("sample must return one y, as an array or a dict of arrays.")
+    return jax.tree_util.Partial(_draw_by_row, traced, extra), drawn
+
+
+def _draw_by_row(
+    sample: Traced, extra: Tree, key: Array, params: Params, rows: int, x: Tree = None
+) -> Tree:
+    return jax.vmap(sample, (0, None, 0, None))(jax.random.split(key, rows), params, x, extra)
 
 
 @functools.cache
@@ -199,7 +199,9 @@ def _trace_logpdf(logpdf: Function, params: Params, row: tuple[Tree, Tree]) -> t
     return traced, choice
 
 
-def _check_arity(function: Function, role: str, leading: list[str], x: Tree, settings: int = 0) -> None:
+def _check_arity(
+    function: Function, role: str, leading: list[str], x: Tree, settings: int = 0
+) -> None:
     names = leading + ["x"] * len(covariates(x))
     try:
         inspect.signature(function).bind(*names, **dict.fromkeys(["settings"][:settings]))

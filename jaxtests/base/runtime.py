@@ -56,21 +56,39 @@ def select(condition: Array, chosen: T, other: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
 
 
+@jax.custom_batching.custom_vmap
+def any_lane(condition: Array) -> Array:
+    """Whether `condition` holds in any lane of the enclosing `vmap`s.
+
+    A loop or branch on this is not itself batched, so it really skips work and masks nothing.
+    """
+    return condition
+
+
+@any_lane.def_vmap
+def _(_size: int, _batched: list[bool], condition: Array) -> tuple[Array, bool]:
+    return any_lane(condition.any()), False
+
+
 def only_if(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     """Like `lax.cond`, but under `vmap` it still skips `compute` when no lane needs it."""
-    return lax.while_loop(
-        lambda state: state[0], lambda _: (jnp.array(False), compute()), (condition, otherwise)
-    )[1]
+    return lax.cond(
+        any_lane(condition), lambda: select(condition, compute(), otherwise), lambda: otherwise
+    )
 
 
-def forward_differentiable(function: Callable[[T], tuple[Array, Tree]]) -> Callable[[T], tuple[Array, Tree]]:
+def forward_differentiable(
+    function: Callable[[T], tuple[Array, Tree]],
+) -> Callable[[T], tuple[Array, Tree]]:
     """Let reverse mode through adaptive loops, by way of the first result's forward Jacobian."""
     wrapped = eqx.filter_custom_jvp(function)
 
     @wrapped.def_jvp
     def _(primals: Tree, tangents: Tree) -> Tree:
         (argument,), (tangent,) = primals, tangents
-        moving, still = eqx.partition(argument, jax.tree.map(lambda _, t: t is not None, argument, tangent))
+        moving, still = eqx.partition(
+            argument, jax.tree.map(lambda _, t: t is not None, argument, tangent)
+        )
         slopes = jax.jacfwd(lambda part: function(eqx.combine(part, still))[0])(moving)
         pairs = zip(jax.tree.leaves(slopes), jax.tree.leaves(tangent), strict=True)
         value, extra = wrapped(argument)

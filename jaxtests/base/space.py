@@ -101,6 +101,8 @@ class Space(NamedTuple):
     low: Array
     high: Array
     start: Array
+    #: How far inside its edges the solver stays, as a share of the way to the start.
+    inset: Array = np.float64(0)
 
     @staticmethod
     def of(parameters: Mapping[str, Parameter]) -> "Space":
@@ -117,6 +119,7 @@ class Space(NamedTuple):
 
         def margin(edge: Array) -> Array:
             gap = jnp.maximum(abs(edge) * _EPSILON, _INSIDE_ZERO)
+            gap += self.inset * jnp.where(self.start == edge, 1.0, abs(self.start - edge))
             return jnp.where(closed & jnp.isfinite(edge), gap, 0.0)
 
         return self.low + margin(self.low), self.high - margin(self.high)

@@ -1,4 +1,4 @@
-"""Special functions where JAX's own are slow on CPU or lose accuracy."""
+"""Special functions, in forms that stay accurate where the textbook ones cancel."""
 
 import math
 
@@ -7,70 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtests.base.runtime import Array, on_cpu
+from jaxtests.base.elementary import Function, elementwise, exp, log, log1p, logistic, polynomial
+from jaxtests.base.runtime import Array
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
-_MANTISSA_BITS = 52
-_ONE_BITS = int(np.float64(1.0).view(np.int64))
-_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 # B(2k) for k = 1 to 7, the coefficients of the asymptotic series, which hold to 1e-16 from 10 up.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _ASYMPTOTIC_FROM = 10
 
 
-def polynomial(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
-    """`coefficients[0] + coefficients[1] * x + ...`"""
-    total: Array = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
-
-
-def _vector_log(x: Array, minus_one: Array | None = None) -> Array:
-    """log(x) from arithmetic alone, which XLA vectorises; its own float64 log may be a C call."""
-    bits = lax.bitcast_convert_type(x, np.int64) + (_ONE_BITS - _ROOT_HALF_BITS)
-    exponent = lax.shift_right_logical(bits, np.int64(_MANTISSA_BITS)).astype(np.int32) - 1023
-    mantissa = (bits & (2**_MANTISSA_BITS - 1)) + _ROOT_HALF_BITS
-    f = lax.bitcast_convert_type(mantissa, np.float64) - 1
-    if minus_one is not None:
-        f = lax.select(exponent == 0, minus_one, f)
-    # log(1 + f) = 2 atanh(s), and 2s = f - sf.
-    s = f / (2 + f)
-    square = s * s
-    tail = square * polynomial([2 / (2 * k + 1) for k in range(1, 11)], square)
-    result = exponent.astype(np.float64) * math.log(2) + (f - s * (f - tail))
-    special = jnp.where(x == 0, -np.inf, jnp.where(x > 0, np.inf, np.nan))
-    return lax.select((x > 0) & (x < np.inf), result, special)
-
-
-@jax.custom_jvp
-def log(x: Array) -> Array:
-    return _vector_log(x) if on_cpu() and x.dtype == np.float64 else lax.log(x)
-
-
-@jax.custom_jvp
-def log1p(x: Array) -> Array:
-    return _vector_log(1 + x, x) if on_cpu() and x.dtype == np.float64 else lax.log1p(x)
-
-
-@jax.custom_jvp
-def softplus(x: Array) -> Array:
-    return jnp.maximum(x, 0.0) + log1p(jnp.exp(-abs(x)))
-
-
-@jax.custom_jvp
-def gammaln(x: Array) -> Array:
-    """`lax.lgamma`, with a second derivative ten times as fast."""
-    return lax.lgamma(x)
-
-
-@jax.custom_jvp
-def digamma(x: Array) -> Array:
-    return lax.digamma(x)
-
-
-def trigamma(x: Array) -> Array:
+def _trigamma(x: Array) -> Array:
+    """Several times as fast as `lax.polygamma`, to run and to compile."""
     reflected = x <= 0
     z = jnp.where(reflected, 1 - x, x)
     u = 1 / (z + _ASYMPTOTIC_FROM)
@@ -80,11 +28,12 @@ def trigamma(x: Array) -> Array:
     return jnp.where(reflected, (np.pi / sine) ** 2 - value, value)
 
 
-log.defjvps(lambda tangent, _, x: tangent / x)
-log1p.defjvps(lambda tangent, _, x: tangent / (1 + x))
-softplus.defjvps(lambda tangent, _, x: tangent * lax.logistic(x))
-gammaln.defjvps(lambda tangent, _, x: tangent * digamma(x))
-digamma.defjvps(lambda tangent, _, x: tangent * trigamma(x))
+trigamma: Function = elementwise("trigamma", _trigamma, lambda t, _, x: t * lax.polygamma(2.0, x))
+digamma: Function = elementwise("digamma", lax.digamma, lambda t, _, x: t * trigamma(x))
+gammaln: Function = elementwise("gammaln", lax.lgamma, lambda t, _, x: t * digamma(x))
+softplus: Function = elementwise(
+    "softplus", lambda x: jnp.maximum(x, 0.0) + log1p(exp(-abs(x))), lambda t, _, x: t * logistic(x)
+)
 
 
 def log1p_ratio(x: Array) -> Array:
@@ -128,7 +77,9 @@ def poisson_logpmf(count: Array, mean: Array) -> Array:
     some = count > 0
     k = jnp.where(some, count, 1.0)
     at_own_mean = -0.5 * log(k) - HALF_LOG_TWO_PI - stirling_remainder(1 / k)
-    return jnp.where(some, k * log_ratio(jnp.where(some, mean, 1.0), k) - (mean - k) + at_own_mean, -mean)
+    return jnp.where(
+        some, k * log_ratio(jnp.where(some, mean, 1.0), k) - (mean - k) + at_own_mean, -mean
+    )
 
 
 def binomial_logpmf(count: Array, trials: Array, p: Array) -> Array:

@@ -10,13 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-from jaxtests.base import special
+from jaxtests.base import elementary, special
 from jaxtests.base.runtime import Array, Tree
 from jaxtests.base.tracing import bind, execute, read, spec
 
 _FASTER: dict[str, Callable[..., Array]] = {
-    "log": special.log,
-    "log1p": special.log1p,
+    "exp": elementary.exp,
+    "logistic": elementary.logistic,
+    "log": elementary.log,
+    "log1p": elementary.log1p,
     "lgamma": special.gammaln,
     "digamma": special.digamma,
 }
@@ -54,7 +56,9 @@ def stage(logpdf: Callable[[Tree, Tree], Array], params: Tree, row: Tree) -> Sta
     constants = execute(constant, dict(zip(jaxpr.constvars, closed.consts, strict=True)))
 
     def prepare(row: Tree) -> list[Array]:
-        environment = execute(early, constants | dict(zip(row_vars, jax.tree.leaves(row), strict=True)))
+        environment = execute(
+            early, constants | dict(zip(row_vars, jax.tree.leaves(row), strict=True))
+        )
         return [environment[var] for var in kept]
 
     def finish(params: Tree, prepared: list[Array]) -> Array:
@@ -81,5 +85,5 @@ def _apply(equation: core.JaxprEqn, operands: Sequence[Array]) -> Sequence[Array
     if name == "jit":
         return _inline(equation.params["jaxpr"], operands)
     if name in _FASTER:
-        return [_FASTER[name](jnp.asarray(operands[0]))]
+        return [_FASTER[name](operands[0])]
     return bind(equation, operands)

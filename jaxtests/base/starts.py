@@ -28,13 +28,18 @@ def search_decades(likelihood: Likelihood, theta: Array, fixed: Array) -> Array:
 
     def rescale(best: tuple[Array, Array], group: Array) -> tuple[tuple[Array, Array], None]:
         theta, value = best
-        candidates = jnp.where(group & ~fixed, _FACTORS[:, None] * jnp.where(theta == 0, 1.0, theta), theta)
+        candidates = jnp.where(
+            group & ~fixed, _FACTORS[:, None] * jnp.where(theta == 0, 1.0, theta), theta
+        )
         values = lax.map(height, candidates)
         # The mildest change that gets nearly all of the gain: the best may be out on a plateau.
         good = values >= values.max() - jnp.minimum(1.0, 0.1 * (values.max() - value))
         top = jnp.argmin(jnp.where(good, np.tile(abs(np.arange(-15, 16)), 3)[: len(_FACTORS)], 99))
         gains = values[top] > value + 1e-3
-        return (jnp.where(gains, candidates[top], theta), jnp.where(gains, values[top], value)), None
+        return (
+            jnp.where(gains, candidates[top], theta),
+            jnp.where(gains, values[top], value),
+        ), None
 
     groups = np.tile(_groups(space.layout), (_SWEEPS, 1))
     return lax.scan(rescale, (theta, height(theta)), groups)[0][0]
@@ -82,7 +87,9 @@ def lbfgs(likelihood: Likelihood, theta: Array, fixed: Array, *, shake: bool = F
     def advance(state: Tree) -> Tree:
         free, memory, _, steps = state
         value, gradient = loss_and_gradient(free, state=memory)
-        update, memory = solver.update(gradient, memory, free, value=value, grad=gradient, value_fn=loss)
+        update, memory = solver.update(
+            gradient, memory, free, value=value, grad=gradient, value_fn=loss
+        )
         gain = value - optax.tree_utils.tree_get(memory, "value")
         return jnp.where(gain > 0, free + update, free), memory, gain, steps + 1
 

@@ -67,7 +67,9 @@ class Traced:
 
     def __call__(self, *arguments: Tree) -> Tree:
         program = self.program
-        cast = jax.tree.map(lambda a, like: jnp.asarray(a, like.dtype), arguments, program.arguments)
+        cast = jax.tree.map(
+            lambda a, like: jnp.asarray(a, like.dtype), arguments, program.arguments
+        )
         values = [*self.constants, *jax.tree.leaves(cast)]
         environment = execute(program.equations, dict(zip(program.inputs, values, strict=True)))
         results = [jnp.asarray(read(environment, atom)) for atom in program.outputs]

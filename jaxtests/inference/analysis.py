@@ -14,7 +14,7 @@ from jaxtests.base.model import Builtin, Model
 from jaxtests.base.newton import Stopping
 from jaxtests.base.parameters import Parameter
 from jaxtests.base.problem import Problem, bind, bind_sampler, parameters_for
-from jaxtests.base.runtime import Array, Tree, is_concrete, is_tracing, require_float64
+from jaxtests.base.runtime import Tree, is_concrete, is_tracing, require_float64
 from jaxtests.base.space import Layout, Space
 from jaxtests.inference.attempts import PATIENT_PASSES, run_round, run_single, run_traced
 from jaxtests.inference.estimation import Job, Lane, Plan
@@ -27,9 +27,10 @@ Settings = Mapping[str, Any] | None
 
 # Newton decrements. Information and Wald statistics are off by its square root, and so need the
 # finer one; the log-likelihood, once half of it is added, is off by its power 1.5.
-_FINE_TOLERANCE = 1e-17
+_FINE_TOLERANCE = 1e-16
 _LR_TOLERANCE = 1e-8
 _INFORMATION_DRAWS = 2**15
+_LARGEST_SUMMED_MEAN = 1000
 # Rows times parameters squared, beyond which a sum over y for every row would take minutes.
 _MOST_QUADRATURE_WORK = 2e9
 
@@ -75,30 +76,37 @@ class Bound(NamedTuple):
 
 
 def make_job(
-    model: Model, bound: Bound, question: Question, row: tuple[Tree, Tree], size: int, example_y: Tree
+    model: Model, bound: Bound, question: Question, row: tuple[Tree, Tree], size: int
 ) -> tuple[Job, tuple[Tree, Tree]]:
     """The shared part of a call on `size` padded rows, and the dtypes that its data must have."""
     problem, dtypes = bind(model, bound.space, row, size)
     layout, tests = bound.space.layout, question.tests
-    null = parse_null(question.null, bound.parameters, layout) if tests else Null.nothing(layout.size)  # type: ignore[arg-type]
+    null = (
+        parse_null(question.null, bound.parameters, layout) if tests else Null.nothing(layout.size)
+    )  # type: ignore[arg-type]
     methods: tuple[int, ...] = ()
     if "score" in tests or question.wants_information:
-        problem, methods = _information_methods(model, problem, question, dtypes, size, example_y)
+        problem, methods = _information_methods(model, problem, question, dtypes, size)
     job = Job(
         Plan(tests, methods, traced=is_tracing()),
         problem,
         null,
-        Stopping(np.int64(PATIENT_PASSES), np.float64(_LR_TOLERANCE if tests == ("lr",) else _FINE_TOLERANCE)),
+        Stopping(
+            np.int64(PATIENT_PASSES),
+            np.float64(_LR_TOLERANCE if tests == ("lr",) else _FINE_TOLERANCE),
+        ),
         afresh=np.False_,
         weights=data.row_weights(bound.subject.nobs, size),
         x=None,
-        draws=np.int64(max(_INFORMATION_DRAWS // max(data.numbers_per_row(row[0], 0) // 64, 1), 1024)),
+        draws=np.int64(
+            max(_INFORMATION_DRAWS // max(data.numbers_per_row(row[0], 0) // 64, 1), 1024)
+        ),
     )
     return job, dtypes
 
 
 def _information_methods(
-    model: Model, problem: Problem, question: Question, row: tuple[Tree, Tree], size: int, example_y: Tree
+    model: Model, problem: Problem, question: Question, row: tuple[Tree, Tree], size: int
 ) -> tuple[Problem, tuple[int, ...]]:
     """The ways to get the score's information, best first. Draws add the sampler to `problem`."""
     kind, (y, x) = question.information, row
@@ -113,7 +121,7 @@ def _information_methods(
     methods, columns = [], jax.tree.leaves(y)
     work = (1 if x is None else size) * problem.space.layout.size**2
     if len(columns) == 1 and not columns[0].shape and work <= _MOST_QUADRATURE_WORK:
-        methods = _rules_over_y(problem, columns[0].dtype, example_y)
+        methods = [Method.SUMMATION] + [Method.QUADRATURE] * (columns[0].dtype == np.float64)
     if question.settings is not None or (model.sample is not None and not model.takes_settings):
         draw, drawn = bind_sampler(model, problem.space, x, question.settings)
         if jax.tree.map(np.shape, drawn) == jax.tree.map(np.shape, y):
@@ -130,16 +138,19 @@ def _information_methods(
     return problem, tuple(methods)
 
 
-def _rules_over_y(problem: Problem, dtype: np.dtype, example: Tree) -> list[Method]:
-    if dtype != np.float64:
-        return [Method.SUMMATION]
-    if not is_concrete((example, problem.support)):
-        return [Method.SUMMATION, Method.QUADRATURE]
-    if problem.support is not None and not problem.support.integer:
-        return [Method.QUADRATURE]
-    if all(np.all(column % 1 == 0) for column in jax.tree.leaves(example)):
-        return [Method.SUMMATION, Method.QUADRATURE]
-    return [Method.QUADRATURE, Method.SUMMATION]
+def suit_rule_to(job: Job, y: Tree) -> Job:
+    """Try first the rule over y that these data suggest. Any rule that is accepted gives the same."""
+    methods, support = job.plan.information, job.problem.support
+    if methods[:2] != (Method.SUMMATION, Method.QUADRATURE) or not is_concrete((y, support)):
+        return job
+    (column,) = jax.tree.leaves(y)
+    column = np.asarray(column, float)
+    counts = np.all(column == column.round()) and (support is None or support.integer)
+    if counts and not column.mean() > _LARGEST_SUMMED_MEAN:
+        return job
+    return job._replace(
+        plan=dataclasses.replace(job.plan, information=(*methods[1::-1], *methods[2:]))
+    )
 
 
 def covariate_columns(model: Model, x: Any) -> tuple[Tree, list[str] | None]:
@@ -148,7 +159,9 @@ def covariate_columns(model: Model, x: Any) -> tuple[Tree, list[str] | None]:
     if not (isinstance(x, dict) and isinstance(model, Builtin) and model.linear):
         return x, None
     if len({column.shape for column in x.values()}) > 1:
-        raise InputError("the columns of x must all have one shape; write an intercept as np.ones(n).")
+        raise InputError(
+            "the columns of x must all have one shape; write an intercept as np.ones(n)."
+        )
     return (np if is_concrete(x) else jnp).stack(list(x.values()), axis=-1), list(x)
 
 
@@ -156,8 +169,15 @@ def footprint(job: Job, row: Tree) -> int:
     """About how many numbers the hot kernel keeps in use for one data set."""
     size, count = len(job.weights), job.problem.space.layout.size
     derivatives = count * (count + 1) // 2 if count <= 8 else 2 * count
-    nodes = {Method.SUMMATION: 16, Method.QUADRATURE: 64}.get(next(iter(job.plan.information), -1), 0)
-    working_rows = max(size, nodes * (1 if row[1] is None else size))
+    copies = 1 if row[1] is None else size
+    for_information = {
+        Method.SUMMATION: 16 * copies,
+        Method.QUADRATURE: 64 * copies,
+        Method.DRAWS: 1024,
+    }
+    working_rows = max(
+        [size, *(for_information.get(Method(method), 0) for method in job.plan.information[:1])]
+    )
     return size * data.numbers_per_row(row, 0) + working_rows * derivatives + 8 * count**2
 
 
@@ -186,7 +206,9 @@ class Analysis(NamedTuple):
         if self.batch is None:
             return run_single(kernel, job, self.lane)
         with Engine(self.batch, footprint(job, self.dtypes), progress) as engine:
-            return join([run_round(engine, kernel, job, self._fetch, part) for part in engine.rounds()])
+            return join(
+                [run_round(engine, kernel, job, self._fetch, part) for part in engine.rounds()]
+            )
 
     def _fetch(self, call: Call) -> Lane:
         return self._padded(call.take(self.lane))
@@ -196,7 +218,9 @@ class Analysis(NamedTuple):
         return lanes._replace(y=data.cast(y, self.dtypes[0]), x=data.cast(x, self.dtypes[1]))
 
 
-def prepare(model: Model, y: Any, x: Any, question: Question, *, batched: bool, throw: bool) -> Analysis:
+def prepare(
+    model: Model, y: Any, x: Any, question: Question, *, batched: bool, throw: bool
+) -> Analysis:
     require_float64()
     if y is None:
         raise InputError("y is None; pass the observations.")
@@ -210,8 +234,8 @@ def prepare(model: Model, y: Any, x: Any, question: Question, *, batched: bool, 
     bound, row = Bound.of(model, x_row, columns, nobs), (data.one_row(y, axes), x_row)
 
     size = data.bucket(nobs) if batched or is_tracing() else data.single_bucket(nobs, (y, x))
-    example = jax.tree.map(lambda column: column[0], y) if batched else y
-    job, dtypes = make_job(model, bound, question, row, size, example)
+    job, dtypes = make_job(model, bound, question, row, size)
+    job = suit_rule_to(job, jax.tree.map(lambda column: column[0], y) if batched else y)
     if throw and not batched and not is_tracing():
         data.require_valid(y, x, model.support)
     job = job._replace(x=data.cast(data.pad(shared_x, size), dtypes[1]))

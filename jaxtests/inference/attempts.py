@@ -34,15 +34,21 @@ class Attempt(NamedTuple):
     starts: Literal["own", "searched", "shaken"] = "own"
     rebased: bool = False
     every_information: bool = False
+    #: Stop short of an edge, and extrapolate to it. Formulas such as the negative binomial's in
+    #: 1 / dispersion are only rounding error there.
+    short_of_edges: bool = False
 
 
 _STUCK = (Status.NOT_CONVERGED, Status.NOT_FINITE, Status.SINGULAR, Status.BELOW_NULL)
 _QUICK = Attempt((), _QUICK_PASSES)
 _PATIENT = Attempt((Status.NOT_CONVERGED, Status.SINGULAR))
 _RESCUES = (
+    Attempt((Status.NOT_CONVERGED, Status.SINGULAR), short_of_edges=True),
     Attempt(_STUCK, starts="searched"),
     Attempt((Status.NO_INFORMATION,), every_information=True),
-    Attempt((*_STUCK, Status.NO_INFORMATION), starts="searched", rebased=True, every_information=True),
+    Attempt(
+        (*_STUCK, Status.NO_INFORMATION), starts="searched", rebased=True, every_information=True
+    ),
     Attempt(_STUCK, starts="shaken", rebased=True, every_information=True),
 )
 
@@ -66,7 +72,10 @@ def _guarded(job: Job, lane: Lane, results: Tree) -> Tree:
     if job.problem.traits.trusted:
         return results
     checked = job, (lane, results.theta)
-    return _mark(results, run_one(derivatives_agree, *(lax.stop_gradient(checked) if job.plan.traced else checked)))
+    return _mark(
+        results,
+        run_one(derivatives_agree, *(lax.stop_gradient(checked) if job.plan.traced else checked)),
+    )
 
 
 def _mark(results: Tree, agree: Array) -> Tree:
@@ -75,14 +84,18 @@ def _mark(results: Tree, agree: Array) -> Tree:
     return results._replace(status=xp.where(trusted, results.status, int(Status.BAD_DERIVATIVES)))
 
 
-def run_round(engine: Engine, kernel: Kernel, job: Job, lanes: Callable[[Call], Lane], indices: np.ndarray) -> Tree:
+def run_round(
+    engine: Engine, kernel: Kernel, job: Job, lanes: Callable[[Call], Lane], indices: np.ndarray
+) -> Tree:
     """Likewise for the replicates in `indices`, whose data `lanes` fetches or simulates."""
 
     def run(attempt: Attempt, chosen: np.ndarray) -> Tree:
         return engine.map(lambda call: _try(attempt, call.run, kernel, job, lanes(call)), chosen)
 
     def check(call: Call) -> Array:
-        return call.run(derivatives_agree, job, (lanes(call), results.theta[call.indices - indices[0]]))
+        return call.run(
+            derivatives_agree, job, (lanes(call), results.theta[call.indices - indices[0]])
+        )
 
     results = _escalate(run, (_QUICK, _PATIENT, *_RESCUES), indices)
     # Faults of autodiff sit at special values, such as the null's, which every data set shares.
@@ -92,7 +105,9 @@ def run_round(engine: Engine, kernel: Kernel, job: Job, lanes: Callable[[Call], 
     return _mark(results, engine.map(check, indices))
 
 
-def _escalate(run: Callable[[Attempt, np.ndarray], Tree], attempts: tuple[Attempt, ...], indices: np.ndarray) -> Tree:
+def _escalate(
+    run: Callable[[Attempt, np.ndarray], Tree], attempts: tuple[Attempt, ...], indices: np.ndarray
+) -> Tree:
     results = run(attempts[0], indices)
     for attempt in attempts[1:]:
         if results.status.max() < FIRST_FAILURE:
@@ -107,7 +122,8 @@ def _escalate(run: Callable[[Attempt, np.ndarray], Tree], attempts: tuple[Attemp
 
 
 def _failures(status: np.ndarray) -> np.ndarray:
-    return (status >= FIRST_FAILURE).sum(1)
+    """How bad each result is. A start that is not even finite says least about what is wrong."""
+    return (status >= FIRST_FAILURE).sum(1) + (status == Status.NOT_FINITE).any(1) / 2
 
 
 def _try(attempt: Attempt, run: Runner, kernel: Kernel, job: Job, lane: Lane) -> Tree:
@@ -122,7 +138,16 @@ def _try(attempt: Attempt, run: Runner, kernel: Kernel, job: Job, lane: Lane) ->
         information=plan.information if attempt.every_information else plan.information[:1],
     )
     stopping = job.stopping._replace(passes=np.int64(attempt.passes))
-    return run(kernel, job._replace(plan=plan, stopping=stopping, afresh=np.bool_(attempt.starts == "shaken")), lane)
+    if attempt.short_of_edges:
+        stopping = stopping._replace(last_gain=np.float64(1e-4))
+        job = job._replace(
+            problem=problem._replace(space=problem.space._replace(inset=np.float64(1e-6)))
+        )
+    return run(
+        kernel,
+        job._replace(plan=plan, stopping=stopping, afresh=np.bool_(attempt.starts == "shaken")),
+        lane,
+    )
 
 
 def searched_starts(job: Job, lane: Lane) -> Array:

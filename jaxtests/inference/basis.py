@@ -78,7 +78,13 @@ def maximise_rebased(
         aliased = (last.number >= _LOOKS - 1) & flat & (basis.aliased | (last.number < _LOOKS))
         trusted = jnp.all(aliased == basis.aliased)
         status = jnp.where(trusted, solution.status, int(Status.SINGULAR))
-        return Round(last.number + 1, solution._replace(status=status), basis, phi, refined._replace(aliased=aliased))
+        return Round(
+            last.number + 1,
+            solution._replace(status=status),
+            basis,
+            phi,
+            refined._replace(aliased=aliased),
+        )
 
     def unfinished(last: Round) -> Array:
         failed = last.solution.status >= FIRST_FAILURE
@@ -89,14 +95,20 @@ def maximise_rebased(
     unsolved = Solution(point, blank, point.information, jnp.array(0))
     last = lax.while_loop(unfinished, climb, Round(jnp.array(0), unsolved, plain, start, plain))
     solution, basis = last.solution, last.basis
-    curved = _curvature_is_real(*rebase(problem, rows, basis), solution.point, mixable & ~fixed & ~basis.aliased)
+    curved = _curvature_is_real(
+        *rebase(problem, rows, basis), solution.point, mixable & ~fixed & ~basis.aliased
+    )
     false_maximum = (solution.status == Status.OK) & ~curved.all()
-    direction = solution.direction._replace(pivots=jnp.where(false_maximum & ~curved, 0.0, solution.direction.pivots))
+    direction = solution.direction._replace(
+        pivots=jnp.where(false_maximum & ~curved, 0.0, solution.direction.pivots)
+    )
     status = jnp.where(false_maximum, int(Status.SINGULAR), solution.status)
     return solution._replace(status=status, direction=direction), basis
 
 
-def _orthogonalise(point: Point, basis: Basis, mixable: Array, tested: Array) -> tuple[Array, Basis]:
+def _orthogonalise(
+    point: Point, basis: Basis, mixable: Array, tested: Array
+) -> tuple[Array, Basis]:
     """Gram-Schmidt in the metric of the information. Returns the point in the new basis."""
     size = len(mixable)
     rank = np.arange(size) + size * tested
@@ -109,7 +121,9 @@ def _orthogonalise(point: Point, basis: Basis, mixable: Array, tested: Array) ->
         flat = (abs(pivot) <= _ALIASED * (weights @ lengths) ** 2) & (
             abs(gradient[k]) <= 1e-9 * weights @ (lengths + slopes)
         )
-        usable = jnp.asarray(mixable)[k] & ~flat & (abs(pivot) > 1e-13 * abs(point.information[k, k]))
+        usable = (
+            jnp.asarray(mixable)[k] & ~flat & (abs(pivot) > 1e-13 * abs(point.information[k, k]))
+        )
         share = jnp.where(usable & mixable & (rank > rank[k]), information[k] / pivot, 0.0)
         information -= information[:, k, None] * share
         information -= share[:, None] * information[k]

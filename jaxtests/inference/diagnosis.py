@@ -84,13 +84,20 @@ def flagged(subject: Subject, flags: Array, flag: int) -> list[str]:
 
 def cause(status: int, subject: Subject, flags: Array) -> str:
     named = {"edge": Flag.EDGE, "infinite": Flag.INFINITE, "flat": Flag.FLAT}
-    names = {key: listing(flagged(subject, flags, flag)) or "the parameters" for key, flag in named.items()}
+    names = {
+        key: listing(flagged(subject, flags, flag)) or "the parameters"
+        for key, flag in named.items()
+    }
     return _CAUSES[Status(status)].format(**names)
 
 
 def notes(subject: Subject, statuses: Array, flags: Array) -> list[str]:
     """What a reader of one data set's result must know."""
-    lines = [note.format(listing(names)) for flag, note in _FLAG_NOTES.items() if (names := flagged(subject, flags, flag))]
+    lines = [
+        note.format(listing(names))
+        for flag, note in _FLAG_NOTES.items()
+        if (names := flagged(subject, flags, flag))
+    ]
     failures = sorted({int(status) for status in np.ravel(statuses) if status >= FIRST_FAILURE})
     return lines + [f"{Status(status)}: {cause(status, subject, flags)}" for status in failures]
 
@@ -112,7 +119,9 @@ def refuse(analysis: Analysis, status: int, flags: Array) -> NoReturn:
 def _blame_rows(analysis: Analysis) -> None:
     """If only some rows make the log-likelihood infinite, the fault is in those rows."""
     job, lane, count = analysis.job, analysis.lane, analysis.subject.nobs
-    values = np.asarray(likelihood_of(job.problem, rows_of(job, lane)).by_row(stage_starts(job, lane)[0][-1]))
+    values = np.asarray(
+        likelihood_of(job.problem, rows_of(job, lane)).by_row(stage_starts(job, lane)[0][-1])
+    )
     (bad,) = np.nonzero(~np.isfinite(values[:count]))
     if 0 < len(bad) < count:
         raise InputError(

@@ -12,9 +12,16 @@ from jax import lax
 from jaxtests.base.data import Rows, merge
 from jaxtests.base.likelihood import Likelihood, Point, likelihood_of
 from jaxtests.base.linalg import diagonal
-from jaxtests.base.newton import Solution, Stopping, first_that_holds, maximise, newton_direction, nowhere
+from jaxtests.base.newton import (
+    Solution,
+    Stopping,
+    first_that_holds,
+    maximise,
+    newton_direction,
+    nowhere,
+)
 from jaxtests.base.problem import Problem
-from jaxtests.base.runtime import Array, Tree, select
+from jaxtests.base.runtime import Array, Tree, only_if, select
 from jaxtests.base.space import Space
 from jaxtests.base.starts import lbfgs
 from jaxtests.base.status import FIRST_FAILURE, Status
@@ -114,7 +121,9 @@ def stage_starts(job: Job, lane: Lane) -> tuple[Array, Array]:
 def estimate(job: Job, lane: Lane) -> dict[Stage, Estimate]:
     """Fit each stage of the plan."""
     fits = (_differentiable_fits if job.plan.traced else _fits)(job, lane)
-    return {stage: jax.tree.map(lambda a, i=i: a[i], fits) for i, stage in enumerate(job.plan.stages)}
+    return {
+        stage: jax.tree.map(lambda a, i=i: a[i], fits) for i, stage in enumerate(job.plan.stages)
+    }
 
 
 def _fits(job: Job, lane: Lane) -> Estimate:
@@ -138,14 +147,23 @@ def _fits(job: Job, lane: Lane) -> Estimate:
 
     starts, fixed = stage_starts(job, lane)
     fits = lax.scan(one_stage, nowhere(starts[0]), (starts, fixed))[1]
-    invalid = ~rows.valid(problem.support)
+    valid = rows._replace(x=None).valid(problem.support)
+    # NaN or infinity in a linear predictor always fails the fit, so only then is the design read.
+    suspect = jnp.any(fits.status >= FIRST_FAILURE) | (problem.traits.linear is None)
+    invalid = ~only_if(suspect, lambda: valid & rows._replace(y=None).valid(None), valid)
     return fits._replace(status=jnp.where(invalid, int(Status.INVALID_DATA), fits.status))
 
 
-def _maximise(likelihood: Likelihood, start: Array, fixed: Array, stopping: Stopping, rival: Point | None) -> Solution:
+def _maximise(
+    likelihood: Likelihood, start: Array, fixed: Array, stopping: Stopping, rival: Point | None
+) -> Solution:
     problem = likelihood.problem
     if rival is not None and problem.traits.canonical:
-        start, rival = jnp.where(rival.value > -np.inf, rival.theta, start), None
+        known = rival.value > -np.inf
+        start, rival = (
+            jnp.where(known, rival.theta, start),
+            rival._replace(value=jnp.where(known, 0.0, -np.inf)),
+        )
     if len(start) > MANY_PARAMETERS:
         start = lbfgs(likelihood, start, fixed)
     if not problem.traits.canonical:
@@ -154,8 +172,10 @@ def _maximise(likelihood: Likelihood, start: Array, fixed: Array, stopping: Stop
     def slopes_only(theta: Array) -> Point:
         return likelihood.at(theta)._replace(value=jnp.zeros(()))
 
-    solution = maximise(slopes_only, problem.space, start, fixed, stopping)
-    return solution._replace(point=solution.point._replace(value=likelihood.value(solution.point.theta)))
+    solution = maximise(slopes_only, problem.space, start, fixed, stopping, rival)
+    return solution._replace(
+        point=solution.point._replace(value=likelihood.value(solution.point.theta))
+    )
 
 
 def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | None) -> Estimate:
@@ -163,7 +183,11 @@ def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | Non
     point, direction, layout = solution.point, solution.direction, space.layout
     chart, logged = space.chart(point.theta, fixed), layout.mask("positive")
     covariance = chart.push_matrix(direction.inverse)
-    theta, step = point.theta, direction.step
+    # The last step is too small to change the information, so it is taken without evaluating.
+    step = direction.step
+    last = jnp.where(solution.status == Status.OK, chart.push(step), 0.0)
+    point = point._replace(theta=point.theta + last)
+    theta = point.theta
     inverses = direction.inverse, solution.earlier_inverse
     if basis is not None:
         theta, step = basis.matrix @ theta, basis.matrix @ step
@@ -175,16 +199,27 @@ def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | Non
     limit = jnp.where(logged, jnp.where(step > 0, np.inf, 0.0), jnp.sign(theta) * np.inf)
     theta = jnp.where(growing, jnp.where(outward, limit, np.nan), theta)
     flags = jnp.where(growing, jnp.where(logged & outward, Flag.EDGE, Flag.INFINITE), Flag.NONE)
+    # The gain still to come: half the decrement under a parabola, all of it along an exponential.
+    gain = direction.decrement * jnp.where(asymptote, 1.0, 0.5)
     if layout.has("bounded", "simplex"):
         near = 1e-7 * jnp.sqrt(abs(diagonal(covariance)))
         for edge, wall in zip((space.low, space.high), space.walls(), strict=True):
-            there = layout.mask("bounded", "simplex") & ~fixed & (abs(theta - edge) <= near + 4 * abs(wall - edge))
+            there = (
+                layout.mask("bounded", "simplex")
+                & ~fixed
+                & (abs(theta - edge) <= near + 4 * abs(wall - edge))
+            )
+            gain += jnp.where(there, chart.pull(point.gradient) * (edge - theta), 0.0).sum()
             theta, flags = jnp.where(there, edge, theta), jnp.where(there, Flag.EDGE, flags)
     if basis is not None:
-        theta, flags = jnp.where(basis.aliased, np.nan, theta), jnp.where(basis.aliased, Flag.ALIASED, flags)
+        theta, flags = (
+            jnp.where(basis.aliased, np.nan, theta),
+            jnp.where(basis.aliased, Flag.ALIASED, flags),
+        )
 
     improvable = basis is None and layout.mask("real").sum() > 1 and layout.size <= MOST_REBASED
-    least = jnp.where(asymptote, 1e-13, _ACCURATE_PIVOT if improvable else _USABLE_PIVOT)
+    separated = jnp.any(flags == Flag.INFINITE)
+    least = jnp.where(separated, 1e-13, _ACCURATE_PIVOT if improvable else _USABLE_PIVOT)
     flat = direction.pivots < least
     # Variances also grow on the way to a maximum that is finite but has no curvature.
     finite_flat = asymptote & ~jnp.any(growing & outward)
@@ -192,14 +227,17 @@ def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | Non
         {
             Status.NOT_FINITE: (solution.status == Status.NOT_FINITE) | ~jnp.isfinite(point.value),
             Status.SINGULAR: (solution.status == Status.SINGULAR) | flat.any() | finite_flat,
-            Status.NOT_CONVERGED: solution.status == Status.NOT_CONVERGED,
-            Status.SEPARATED: jnp.any(flags == Flag.INFINITE),
+            Status.NOT_CONVERGED: (solution.status == Status.NOT_CONVERGED)
+            | (gain > jnp.where(separated, 1e-8, 1e-2)),
+            Status.SEPARATED: separated,
             Status.EDGE: jnp.any(flags == Flag.EDGE),
         },
         int(Status.OK),
     )
-    flags = jnp.where(status >= FIRST_FAILURE, jnp.where(flat | growing, Flag.FLAT, Flag.NONE), flags)
-    return Estimate(point, covariance, point.value + direction.decrement / 2, theta, flags, status, basis)
+    flags = jnp.where(
+        status >= FIRST_FAILURE, jnp.where(flat | growing, Flag.FLAT, Flag.NONE), flags
+    )
+    return Estimate(point, covariance, point.value + gain, theta, flags, status, basis)
 
 
 @jax.custom_jvp
@@ -208,7 +246,9 @@ def _differentiable_fits(job: Job, lane: Lane) -> Estimate:
 
 
 @_differentiable_fits.defjvp
-def _implicit_derivative(primals: tuple[Job, Lane], tangents: tuple[Job, Lane]) -> tuple[Estimate, Estimate]:
+def _implicit_derivative(
+    primals: tuple[Job, Lane], tangents: tuple[Job, Lane]
+) -> tuple[Estimate, Estimate]:
     """At the maximum, the derivative of one more Newton step is the derivative of the maximum."""
     fits = _differentiable_fits(*primals)
 

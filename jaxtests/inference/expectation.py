@@ -12,7 +12,7 @@ from jax import lax
 
 from jaxtests.base.data import Rows, one_row
 from jaxtests.base.likelihood import Point, likelihood_of, row_summer
-from jaxtests.base.linalg import diagonal
+from jaxtests.base.linalg import diagonal, gram
 from jaxtests.base.problem import Problem, covariates, param_shapes
 from jaxtests.base.runtime import Array, Tree, forward_differentiable, only_if
 from jaxtests.base.staging import stage
@@ -63,7 +63,11 @@ def information_by(plan: Plan, request: Request) -> tuple[Array, Array]:
         return result
 
     adaptive = Method.SUMMATION <= plan.information[0] <= Method.DRAWS
-    return forward_differentiable(first_working)(request) if plan.traced and adaptive else first_working(request)
+    return (
+        forward_differentiable(first_working)(request)
+        if plan.traced and adaptive
+        else first_working(request)
+    )
 
 
 def _exact(request: Request) -> tuple[Array, bool]:
@@ -76,7 +80,9 @@ def _exact(request: Request) -> tuple[Array, bool]:
         matrix = hook(params) * rows.weights.sum()
     else:
         total = row_summer((rows.x, rows.weights), len(rows.weights))
-        matrix = total(lambda block: jnp.tensordot(block[1], jax.vmap(hook, (None, 0))(params, block[0]), 1))
+        matrix = total(
+            lambda block: jnp.tensordot(block[1], jax.vmap(hook, (None, 0))(params, block[0]), 1)
+        )
     return matrix if problem.basis is None else problem.basis.T @ matrix @ problem.basis, True
 
 
@@ -102,8 +108,7 @@ def _outer_product(request: Request) -> tuple[Array, bool]:
     rows, scored = request.rows, jax.vmap(_scorer(request))
 
     def products(block: Rows) -> Array:
-        scores = scored(block.y, block.x)[1]
-        return (scores.T * block.weights) @ scores
+        return gram(scored(block.y, block.x)[1].T, block.weights)
 
     return row_summer(rows, len(rows.weights))(products), True
 

@@ -60,7 +60,9 @@ class Fit(Result):
     def _errors(self) -> Array:
         return namespace(self.cov).sqrt(self.cov.diagonal(axis1=-2, axis2=-1))
 
-    def confint(self, level: float = 0.95, *, method: Literal["wald"] = "wald") -> dict[str, tuple[Array, Array]]:
+    def confint(
+        self, level: float = 0.95, *, method: Literal["wald"] = "wald"
+    ) -> dict[str, tuple[Array, Array]]:
         """Each parameter's `(low, high)`: the estimate plus and minus normal standard errors."""
         if method != "wald":
             raise InputError(unknown("method", method, ["wald"]))
@@ -68,15 +70,26 @@ class Fit(Result):
             raise InputError(f"level must be between 0 and 1, such as 0.95; got {level}.")
         reach = np.sqrt(chi2_critical(1 - level, 1))
         params, se = self.params, self.se
-        return {name: (params[name] - reach * se[name], params[name] + reach * se[name]) for name in params}
+        return {
+            name: (params[name] - reach * se[name], params[name] + reach * se[name])
+            for name in params
+        }
 
     def columns(self) -> dict[str, Any]:
         codes, names = np.ravel(self.code), self.names
-        columns = {"parameter": names * len(codes), "estimate": np.ravel(self.theta), "se": np.ravel(self._errors)}
+        columns = {
+            "parameter": names * len(codes),
+            "estimate": np.ravel(self.theta),
+            "se": np.ravel(self._errors),
+        }
         if np.ndim(self.code) == 0:
             return columns
         statuses = np.array([str(status) for status in Status])[codes]
-        return {"dataset": np.arange(len(codes)).repeat(len(names)), **columns, "status": statuses.repeat(len(names))}
+        return {
+            "dataset": np.arange(len(codes)).repeat(len(names)),
+            **columns,
+            "status": statuses.repeat(len(names)),
+        }
 
     def table(self) -> Table:
         title = f"{self.subject.model}: maximum likelihood, n = {self.nobs:,}"
@@ -88,7 +101,13 @@ class Fit(Result):
 
 
 def fit(
-    model: Model, y: Any, x: Any = None, *, batched: bool = False, throw: bool = True, progress: bool | None = None
+    model: Model,
+    y: Any,
+    x: Any = None,
+    *,
+    batched: bool = False,
+    throw: bool = True,
+    progress: bool | None = None,
 ) -> Fit:
     """Maximise the likelihood, with standard errors from the observed information.
 
@@ -112,7 +131,14 @@ def fit(
     failed = code >= FIRST_FAILURE
     theta = xp.where(failed[..., None], np.nan, fitted.theta[..., 0, :])
     cov = xp.where(failed[..., None, None], np.nan, fitted.cov)
-    return Fit(theta, cov, xp.where(failed, np.nan, fitted.loglik)[()], code, fitted.flags, analysis.subject)
+    return Fit(
+        theta,
+        cov,
+        xp.where(failed, np.nan, fitted.loglik)[()],
+        code,
+        fitted.flags,
+        analysis.subject,
+    )
 
 
 class Fitted(NamedTuple):

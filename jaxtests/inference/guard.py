@@ -30,7 +30,9 @@ def derivatives_agree(job: Job, checked: tuple[Lane, Array]) -> Array:
     unused = [[stage == "null" and "score" not in job.plan.tests] for stage in job.plan.stages]
 
     def agree(stage: tuple[Array, Array]) -> Array:
-        theta, skipped = space.confine(stage[0]), stage[1]
+        # On an edge itself, many formulas are only rounding error.
+        theta = space._replace(inset=1e-4).confine(stage[0])
+        skipped = stage[1] | (theta != stage[0])
         centre = likelihood.at(theta)
         curvature = abs(diagonal(centre.information))
         error = jnp.where(curvature > 0, lax.rsqrt(curvature), 0.01 * jnp.maximum(abs(theta), 1))
@@ -43,7 +45,10 @@ def derivatives_agree(job: Job, checked: tuple[Lane, Array]) -> Array:
         span, length = moves[:, 0] - moves[:, 1], 2 * _STEPS[:, 0]
 
         def close(difference: Array, predicted: Array, rounding: Array) -> Array:
-            return ~(abs(difference - predicted) > _TOLERANCE * (length + abs(predicted)) + 1e-14 * abs(rounding))
+            return ~(
+                abs(difference - predicted)
+                > _TOLERANCE * (length + abs(predicted)) + 1e-14 * abs(rounding)
+            )
 
         gradient = jnp.where(unit > 0, centre.gradient, 0.0)
         first = close(values[::2] - values[1::2], span @ gradient, centre.value)

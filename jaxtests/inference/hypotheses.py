@@ -125,7 +125,9 @@ class Trinity(Result):
         return _table([self.lr, self.score, self.wald])
 
 
-def trinity(model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]) -> Trinity:
+def trinity(
+    model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
+) -> Trinity:
     """The likelihood-ratio, score and Wald tests of `null`, against chi-square.
 
     Args:
@@ -148,22 +150,30 @@ def trinity(model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: U
     return Trinity(*_run(TESTS, model, y, x, null, options))
 
 
-def lr_test(model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]) -> ChiSquareTest:
+def lr_test(
+    model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
+) -> ChiSquareTest:
     """The likelihood-ratio test, 2 (l(full) - l(null)). The arguments are those of `trinity`."""
     return _run(("lr",), model, y, x, null, options)[0]
 
 
-def score_test(model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]) -> ChiSquareTest:
+def score_test(
+    model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
+) -> ChiSquareTest:
     """Rao's score test, U' I^-1 U, from the null fit alone. The arguments are those of `trinity`."""
     return _run(("score",), model, y, x, null, options)[0]
 
 
-def wald_test(model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]) -> ChiSquareTest:
+def wald_test(
+    model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
+) -> ChiSquareTest:
     """The Wald test, from the full fit alone. The arguments are those of `trinity`."""
     return _run(("wald",), model, y, x, null, options)[0]
 
 
-def _run(tests: tuple[str, ...], model: Model, y: Any, x: Any, null: NullSpec, options: Options) -> list[ChiSquareTest]:
+def _run(
+    tests: tuple[str, ...], model: Model, y: Any, x: Any, null: NullSpec, options: Options
+) -> list[ChiSquareTest]:
     for option in options.keys() - Options.__annotations__:
         raise InputError(unknown("option", option, Options.__annotations__))
     if "score" not in tests and options.get("information") is not None:
@@ -176,9 +186,18 @@ def _run(tests: tuple[str, ...], model: Model, y: Any, x: Any, null: NullSpec, o
     # With an LR test in hand, `trinity` has an answer; its table says why another test is missing.
     if throw and analysis.is_single and np.isnan(statistic[0]):
         diagnosis.refuse(analysis, outcome.status[0], outcome.flags)
-    fits = Fits(outcome.theta, outcome.loglik, outcome.flags, analysis.job.plan.stages, analysis.subject)
+    fits = Fits(
+        outcome.theta, outcome.loglik, outcome.flags, analysis.job.plan.stages, analysis.subject
+    )
     return [
-        ChiSquareTest(statistic[..., i][()], outcome.df, outcome.status[..., i][()], outcome.method, fits, name)
+        ChiSquareTest(
+            statistic[..., i][()],
+            outcome.df,
+            outcome.status[..., i][()],
+            outcome.method,
+            fits,
+            name,
+        )
         for i, name in enumerate(tests)
     ]
 
@@ -193,7 +212,11 @@ def _columns(tests: list[ChiSquareTest]) -> dict[str, Any]:
         **{field: gathered(field) for field in ("statistic", "df", "pvalue", "log_pvalue")},
         "status": np.array([str(status) for status in Status])[gathered("code")],
     }
-    return {"dataset": np.arange(count).repeat(len(tests)), **columns} if np.ndim(tests[0].code) else columns
+    return (
+        {"dataset": np.arange(count).repeat(len(tests)), **columns}
+        if np.ndim(tests[0].code)
+        else columns
+    )
 
 
 def _table(tests: list[ChiSquareTest]) -> Table:
@@ -204,7 +227,9 @@ def _table(tests: list[ChiSquareTest]) -> Table:
         if test.name == "score"
     ]
     if np.ndim(tests[0].code):
-        notes += [f"{test.name}: {diagnosis.tally(np.bincount(np.ravel(test.code)))}." for test in tests]
+        notes += [
+            f"{test.name}: {diagnosis.tally(np.bincount(np.ravel(test.code)))}." for test in tests
+        ]
     else:
         notes += diagnosis.notes(fits.subject, [test.code for test in tests], fits.flags)
     title = f"{fits.subject.model}: n = {fits.subject.nobs:,}, p-values from {tests[0].reference}"

@@ -127,7 +127,9 @@ def _check_simplex(total: float, *, whole: bool) -> None:
         )
 
 
-def parse_point(values: Mapping[str, Any], parameters: Mapping[str, Parameter], layout: Layout, role: str) -> Array:
+def parse_point(
+    values: Mapping[str, Any], parameters: Mapping[str, Parameter], layout: Layout, role: str
+) -> Array:
     """A value for every parameter, as the flat vector. `role` is the argument's name."""
     if not isinstance(values, Mapping):
         raise InputError(f"{role} must be a dict from parameter names to values; got {values!r}.")
@@ -140,5 +142,7 @@ def parse_point(values: Mapping[str, Any], parameters: Mapping[str, Parameter], 
     for name, parameter in parameters.items():
         point[name] = value = as_value(name, values[name], parameter.start.shape, role)
         if is_concrete((value, parameter)) and not parameter.admits(value):
-            raise InputError(f"{role} gives {name} = {value}, but it must be {parameter.requirement()}.")
+            raise InputError(
+                f"{role} gives {name} = {value}, but it must be {parameter.requirement()}."
+            )
     return layout.flatten(point)

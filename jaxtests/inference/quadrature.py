@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxtests.base import elementary
 from jaxtests.base.data import Rows
 from jaxtests.base.likelihood import row_summer
-from jaxtests.base.linalg import diagonal
+from jaxtests.base.linalg import diagonal, gram
 from jaxtests.base.model import Support
 from jaxtests.base.runtime import Array, Tree
 
@@ -61,7 +62,11 @@ def score_variance(
         supports = jnp.array([[low, support.high]], float)
     eligible = (supports[:, 0] <= y.min()) & (y.max() <= supports[:, 1])
     if rule.integer:
-        eligible &= jnp.all(y == y.round()) & jnp.isfinite(supports[:, 0]) & (y.max() - supports[:, 0] < _MOST_TERMS)
+        eligible &= (
+            jnp.all(y == y.round())
+            & jnp.isfinite(supports[:, 0])
+            & (y.max() - supports[:, 0] < _MOST_TERMS)
+        )
     extent = jnp.stack([y.min(), y.max()])
     if rows.x is None:
         rows = Rows(y[:1], None, count[None])
@@ -93,26 +98,34 @@ def _zero(rows: Rows, size: int) -> Moments:
 
 def _add(moments: Moments, mass: Array, scores: Array, weights: Array) -> Moments:
     """Add nodes with probabilities `mass[row, node]` and `scores[parameter, row, node]`."""
-    root = jnp.sqrt(mass * weights[:, None]).ravel()
+    weighted = (mass * weights[:, None]).ravel()
     # Far out in the tails a score may overflow where it no longer matters.
-    scaled = jnp.where(mass.ravel() > 1e-150, scores.reshape(len(scores), -1) * root, 0.0)
-    return Moments(moments.totals + mass.sum(1), moments.mean + scaled @ root, moments.variance + scaled @ scaled.T)
+    scores = jnp.where(mass.ravel() > 1e-150, scores.reshape(len(scores), -1), 0.0)
+    return Moments(
+        moments.totals + mass.sum(1),
+        moments.mean + scores @ weighted,
+        moments.variance + gram(scores, weighted),
+    )
 
 
 def _probability(log_density: Array) -> Array:
-    return jnp.exp(jnp.where(log_density < np.inf, log_density, -np.inf))
+    return elementary.exp(jnp.where(log_density < np.inf, log_density, -np.inf))
 
 
 def _sum(scorer: Scorer, rows: Rows, support: Array, extent: Array, size: int) -> Moments:
     """Add up whole numbers from the bottom of the support until the probability is used up."""
-    score_all = jax.vmap(jax.vmap(scorer, (0, None), (0, 1)), (None, 0), (0, 1), axis_size=len(rows.y))
+    score_all = jax.vmap(
+        jax.vmap(scorer, (0, None), (0, 1)), (None, 0), (0, 1), axis_size=len(rows.y)
+    )
     running = np.triu(np.ones((_TERMS_PER_PASS, _TERMS_PER_PASS)))
 
     def add_terms(state: tuple[Array, Array, Moments]) -> tuple[Array, Array, Moments]:
         first, going, moments = state
         values = first + np.arange(_TERMS_PER_PASS)
         log_density, scores = score_all(values, rows.x)
-        mass = jnp.where(going[:, None] & (values <= support[1]), jnp.minimum(_probability(log_density), 2), 0.0)
+        mass = jnp.where(
+            going[:, None] & (values <= support[1]), jnp.minimum(_probability(log_density), 2), 0.0
+        )
         # A formula such as Bernoulli's goes on giving numbers after its support has ended.
         within = moments.totals[:, None] + mass @ running < 1 + _TOTAL_TOLERANCE
         moments = _add(moments, jnp.where(within, mass, 0.0), scores, rows.weights)
@@ -128,7 +141,7 @@ def _from_line(z: Array, support: Array) -> tuple[Array, Array]:
     """Map the real line onto the support. Returns y and dy/dz."""
     low, high = support
     has_low, has_high = jnp.isfinite(support)
-    gap = jnp.exp(jnp.where(has_low, z, -z))
+    gap = elementary.exp(jnp.where(has_low, z, -z))
     share = 1 / (1 + 1 / gap)
     between = low + (high - low) * share, (high - low) * share / (1 + gap)
     beyond = jnp.where(has_low, low + gap, high - gap), gap
@@ -145,18 +158,22 @@ def _to_line(y: Array, support: Array) -> Array:
     return jnp.where(has_low | has_high, jnp.nan_to_num(jnp.log(ratio), posinf=0.0, neginf=0.0), y)
 
 
-def _locate(scorer: Scorer, support: Array, spread: Array, y: Array, x: Tree) -> tuple[Array, Array]:
+def _locate(
+    scorer: Scorer, support: Array, spread: Array, y: Array, x: Tree
+) -> tuple[Array, Array]:
     """Zoom in on the mode of one row's density on the line. Returns the mode and its width."""
 
     def zoom(state: tuple[Array, ...]) -> tuple[Array, ...]:
         centre, width, _, zooms = state
         grid = centre + width * np.sinh(_ZOOM_GRID)
         values, slope = _from_line(grid, support)
-        heights = jax.vmap(scorer, (0, None))(values, x)[0] + jnp.log(slope)
+        heights = jax.vmap(scorer, (0, None))(values, x)[0] + elementary.log(slope)
         heights = jnp.where(heights < np.inf, heights, -np.inf)
         top = heights.argmax()
         gap = width * jnp.cosh(jnp.asarray(_ZOOM_GRID)[top]) / 2
-        sides = heights.at[top + np.array([-1, 1])].get(mode="fill", fill_value=-np.inf, wrap_negative_indices=False)
+        sides = heights.at[top + np.array([-1, 1])].get(
+            mode="fill", fill_value=-np.inf, wrap_negative_indices=False
+        )
         resolved = heights[top] - sides.min() < 1
         # A density that totals 1 is about as wide as its peak is low.
         implied = 0.4 * jnp.exp(-heights[top])
@@ -183,7 +200,11 @@ def _integrate(scorer: Scorer, rows: Rows, support: Array, extent: Array, size: 
         passes, moments = state
         values, slope = _from_line(centre + width * nodes[passes], support)
         log_density, scores = score_all(values, rows.x)
-        mass = jnp.where(slope > 0, _probability(log_density) * slope, 0.0) * width * node_weights[passes]
+        mass = (
+            jnp.where(slope > 0, _probability(log_density) * slope, 0.0)
+            * width
+            * node_weights[passes]
+        )
         return passes + 1, _add(moments, mass, scores, rows.weights)
 
     def unfinished(state: tuple[Array, Moments]) -> Array:

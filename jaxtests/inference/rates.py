@@ -12,7 +12,14 @@ from jaxtests.base.runtime import Array, Tree, is_tracing, require_float64
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.base.tails import chi2_critical
 from jaxtests.inference import diagnosis
-from jaxtests.inference.analysis import InformationKind, Question, Settings, Subject, footprint
+from jaxtests.inference.analysis import (
+    InformationKind,
+    Question,
+    Settings,
+    Subject,
+    footprint,
+    suit_rule_to,
+)
 from jaxtests.inference.attempts import run_round
 from jaxtests.inference.estimation import Job
 from jaxtests.inference.expectation import Method
@@ -94,13 +101,17 @@ class Power(Result):
     def table(self) -> Table:
         what = "size" if self.is_size else "power"
         title = f"{self.subject.model}: {what} at n = {self.subject.nobs:,}, {self.lr.reps:,} replicates"
-        method = f"Critical values from {self.reference}. Score test information: {self.information}."
+        method = (
+            f"Critical values from {self.reference}. Score test information: {self.information}."
+        )
         return _table(title, [self.lr, self.score, self.wald], method)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each test's rate against the nominal level. Returns the matplotlib axes."""
         ax = plots.new_axes() if ax is None else ax
-        plots.rate_curves(ax, self.to_frame(), "alpha", nominal="diagonal" if self.is_size else None)
+        plots.rate_curves(
+            ax, self.to_frame(), "alpha", nominal="diagonal" if self.is_size else None
+        )
         ax.set(xlabel="nominal level", ylabel="size" if self.is_size else "power")
         ax.legend(frameon=False)
         return ax
@@ -156,14 +167,28 @@ class Study(NamedTuple):
 
     @staticmethod
     def of(
-        model: Model, truth: Mapping[str, Any], n: int | None, x: Any, question: Question, reps: int, alpha: Any, seed: int
+        model: Model,
+        truth: Mapping[str, Any],
+        n: int | None,
+        x: Any,
+        question: Question,
+        reps: int,
+        alpha: Any,
+        seed: int,
     ) -> "Study":
         require_float64()
         if is_tracing():
             raise InputError("power cannot run inside jax.jit, vmap or grad; call it outside them.")
         levels = np.asarray(alpha)
-        if levels.dtype.kind != "f" or levels.ndim > 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
-            raise InputError(f"alpha must be one or more levels between 0 and 1, such as 0.05; got {alpha!r}.")
+        if (
+            levels.dtype.kind != "f"
+            or levels.ndim > 1
+            or not levels.size
+            or not np.all((levels > 0) & (levels < 1))
+        ):
+            raise InputError(
+                f"alpha must be one or more levels between 0 and 1, such as 0.05; got {alpha!r}."
+            )
         count = whole_number("reps", reps, 1, MOST_REPLICATES)
         return Study(*plan_study(model, truth, n, x, question, seed), count, levels.astype(float))
 
@@ -174,6 +199,7 @@ class Study(NamedTuple):
         kept: list[list[int]] = [[] for _ in TESTS]
         methods: set[int] = set()
         with Engine(self.reps, footprint(job, self.row), progress) as engine:
+            job = suit_rule_to(job, engine.map(simulator.lanes, np.arange(1)).y)
             for indices in engine.rounds():
                 outcome = run_round(engine, run_tests, job, simulator.lanes, indices)
                 missing = np.isnan(outcome.statistic) | (outcome.status >= FIRST_FAILURE)
@@ -183,10 +209,19 @@ class Study(NamedTuple):
                     failures[i] += np.bincount(outcome.status[failed, i], minlength=len(Status))
                     kept[i].extend(indices[failed][: _KEPT_FAILURES - len(kept[i])])
         rates = [
-            Rate(self.alpha[()], rejections[i].reshape(self.alpha.shape)[()], self.reps, failures[i], np.array(kept[i], int), name)
+            Rate(
+                self.alpha[()],
+                rejections[i].reshape(self.alpha.shape)[()],
+                self.reps,
+                failures[i],
+                np.array(kept[i], int),
+                name,
+            )
             for i, name in enumerate(TESTS)
         ]
-        is_size = np.allclose(simulator.truth[job.null.fixed], job.null.values[job.null.fixed], rtol=1e-12, atol=0)
+        is_size = np.allclose(
+            simulator.truth[job.null.fixed], job.null.values[job.null.fixed], rtol=1e-12, atol=0
+        )
         used = ", ".join(str(Method(method)) for method in sorted(methods)) or "none"
         return Power(rates[0], rates[1], rates[2], is_size, simulator, self.subject, used)
 
@@ -200,16 +235,31 @@ class Study(NamedTuple):
 
 def _columns(rates: list[Rate]) -> dict[str, Any]:
     rows = [
-        {"test": r.name, "alpha": r.alpha, "rate": r.rate, "se": r.se, "failed": r.failed, "rate_low": r.rate_bounds[0], "rate_high": r.rate_bounds[1]}
+        {
+            "test": r.name,
+            "alpha": r.alpha,
+            "rate": r.rate,
+            "se": r.se,
+            "failed": r.failed,
+            "rate_low": r.rate_bounds[0],
+            "rate_high": r.rate_bounds[1],
+        }
         for r in rates
     ]
     levels = np.size(rates[0].alpha)
-    return {name: np.concatenate([np.broadcast_to(row[name], levels) for row in rows]) for name in rows[0]}
+    return {
+        name: np.concatenate([np.broadcast_to(row[name], levels) for row in rows])
+        for name in rows[0]
+    }
 
 
 def _table(title: str, rates: list[Rate], *notes: str) -> Table:
     columns = _columns(rates)
-    failures = [f"{rate.name} has no statistic in: {diagnosis.tally(rate.failed_by_status)}." for rate in rates if rate.failed]
+    failures = [
+        f"{rate.name} has no statistic in: {diagnosis.tally(rate.failed_by_status)}."
+        for rate in rates
+        if rate.failed
+    ]
     if not failures:
         del columns["rate_low"], columns["rate_high"]
     return Table(title, columns, [*notes, *failures])

@@ -13,7 +13,6 @@ from jaxtests.inference.basis import rebase
 from jaxtests.inference.estimation import Estimate, Flag, Job, Lane, estimate, rows_of
 from jaxtests.inference.expectation import Request, information_by
 
-
 TESTS = ("lr", "score", "wald")
 
 
@@ -47,17 +46,26 @@ def run_tests(job: Job, lane: Lane) -> Outcome:
     statistic, status = (jnp.stack(part) for part in zip(*results.values(), strict=True))
     nothing_left = ~tested.any()
     if "null" in fits:
-        nothing_left |= (fits["null"].status == Status.SEPARATED) & (abs(fits["null"].loglik) < 1e-6)
+        nothing_left |= (fits["null"].status == Status.SEPARATED) & (
+            abs(fits["null"].loglik) < 1e-6
+        )
     inside = (null.values > space.low) & (null.values < space.high)
     status = first_that_holds(
-        {Status.INVALID_NULL: jnp.any(null.fixed & ~inside), Status.NOTHING_TO_TEST: nothing_left}, status
+        {Status.INVALID_NULL: jnp.any(null.fixed & ~inside), Status.NOTHING_TO_TEST: nothing_left},
+        status,
     )
     statistic = jnp.where(status < FIRST_FAILURE, statistic, np.nan)
     by_stage = [
-        (jnp.where(fit.status < FIRST_FAILURE, fit.theta, np.nan), jnp.where(fit.status < FIRST_FAILURE, fit.loglik, np.nan), fit.flags)
+        (
+            jnp.where(fit.status < FIRST_FAILURE, fit.theta, np.nan),
+            jnp.where(fit.status < FIRST_FAILURE, fit.loglik, np.nan),
+            fit.flags,
+        )
         for fit in fits.values()
     ]
-    return Outcome(statistic, status, tested.sum(), method, *map(jnp.stack, zip(*by_stage, strict=True)))
+    return Outcome(
+        statistic, status, tested.sum(), method, *map(jnp.stack, zip(*by_stage, strict=True))
+    )
 
 
 def _lr(null: Estimate, full: Estimate) -> tuple[Array, Array]:
@@ -83,7 +91,9 @@ def _score(job: Job, lane: Lane, null: Estimate) -> tuple[Array, Array, Array]:
     statistic, pivot = score @ inverse.matrix @ score, inverse.pivots.min()
 
     # A near-singular matrix may be the covariates' doing, which an orthogonal basis cures.
-    improvable = null.basis is None and not job.plan.traced and problem.space.layout.mask("real").sum() > 1
+    improvable = (
+        null.basis is None and not job.plan.traced and problem.space.layout.mask("real").sum() > 1
+    )
     least = jnp.where(null.status == Status.SEPARATED, 1e-13, 1e-8 if improvable else 1e-11)
     status = first_that_holds(
         {

@@ -4,11 +4,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxtests import samplers
+from jaxtests.base.elementary import exp, log, log1p, polynomial
 from jaxtests.base.model import Model, Support
 from jaxtests.base.parameters import positive, real
 from jaxtests.base.runtime import Array
 from jaxtests.base.space import Params
-from jaxtests.base.special import HALF_LOG_TWO_PI, gammaln, log, log1p, log1p_ratio, log_rising, polynomial, trigamma
+from jaxtests.base.special import HALF_LOG_TWO_PI, gammaln, log1p_ratio, log_rising, trigamma
 from jaxtests.models.family import Entries, Family
 
 _POSITIVE = Support(0.0, np.inf, closed=False)
@@ -76,7 +77,9 @@ _GAMMA = Family(
     "gamma",
     {"shape": positive(), "rate": positive()},
     _POSITIVE,
-    logpdf=lambda y, shape, rate: (shape * log(rate) - gammaln(shape)) + (shape - 1) * log(y) - rate * y,
+    logpdf=lambda y, shape, rate: (
+        (shape * log(rate) - gammaln(shape)) + (shape - 1) * log(y) - rate * y
+    ),
     draw=lambda key, size, shape, rate: samplers.gamma(key, shape, size) / rate,
     start=_gamma_start,
     information=lambda shape, rate: {
@@ -103,7 +106,9 @@ _BETA = Family(
     {"a": positive(), "b": positive()},
     Support(0.0, 1.0, closed=False),
     # Not betaln, whose Hessian is wrong where a == b.
-    logpdf=lambda y, a, b: (gammaln(a + b) - gammaln(a) - gammaln(b)) + (a - 1) * log(y) + (b - 1) * log1p(-y),
+    logpdf=lambda y, a, b: (
+        (gammaln(a + b) - gammaln(a) - gammaln(b)) + (a - 1) * log(y) + (b - 1) * log1p(-y)
+    ),
     draw=lambda key, shape, a, b: samplers.beta(key, a, b, shape),
     start=_beta_start,
     information=lambda a, b: {
@@ -121,13 +126,13 @@ def weibull(*, shape: float | None = None, scale: float | None = None) -> Model:
 
 def _weibull_logpdf(y: Array, shape: Array, scale: Array) -> Array:
     power = shape * (log(y) - log(scale))
-    return log(shape) - log(y) + power - jnp.exp(power)
+    return log(shape) - log(y) + power - exp(power)
 
 
 def _weibull_start(y: Array, weights: Array, **fixed: Array) -> Params:
     mean, variance = _moments(log(y), weights)
     shape = fixed.get("shape", np.pi / jnp.sqrt(6 * variance))
-    return {"shape": shape, "scale": jnp.exp(mean + np.euler_gamma / shape)}
+    return {"shape": shape, "scale": exp(mean + np.euler_gamma / shape)}
 
 
 _WEIBULL = Family(
@@ -135,7 +140,9 @@ _WEIBULL = Family(
     {"shape": positive(), "scale": positive()},
     _POSITIVE,
     logpdf=_weibull_logpdf,
-    draw=lambda key, size, shape, scale: scale * jnp.exp(log(-log(samplers.uniform(key, size))) / shape),
+    draw=lambda key, size, shape, scale: (
+        scale * exp(log(-log(samplers.uniform(key, size))) / shape)
+    ),
     start=_weibull_start,
     information=lambda shape, scale: {
         ("shape", "shape"): (np.pi**2 / 6 + (1 - np.euler_gamma) ** 2) / shape**2,
@@ -145,7 +152,9 @@ _WEIBULL = Family(
 )
 
 
-def student_t(*, df: float | None = None, loc: float | None = None, scale: float | None = None) -> Model:
+def student_t(
+    *, df: float | None = None, loc: float | None = None, scale: float | None = None
+) -> Model:
     """Student's t. On data with normal or lighter tails, the estimate of `df` is infinite."""
     return _STUDENT_T.model(df=df, loc=loc, scale=scale)
 
@@ -173,7 +182,9 @@ def _quartile_start(y: Array, weights: Array, **_: Array) -> Params:
 
 
 def _student_t_information(df: Array, loc: Array, scale: Array) -> Entries:
-    direct = (trigamma(df / 2) - trigamma((df + 1) / 2)) / 4 - (df + 5) / (2 * df * (df + 1) * (df + 3))
+    direct = (trigamma(df / 2) - trigamma((df + 1) / 2)) / 4 - (df + 5) / (
+        2 * df * (df + 1) * (df + 3)
+    )
     # Those terms cancel for large df, where their series takes over.
     series = polynomial([7 / 2, -13, 79 / 2, -119, 727 / 2, -1101, 6559 / 2], 1 / df) / df**4
     return {
@@ -205,7 +216,12 @@ _CAUCHY = Family(
     {"loc": real(), "scale": positive()},
     Support(),
     logpdf=lambda y, loc, scale: -log(np.pi * scale) - log1p(((y - loc) * (1 / scale)) ** 2),
-    draw=lambda key, shape, loc, scale: loc + scale * jnp.tan(np.pi * (samplers.uniform(key, shape) - 0.5)),
+    draw=lambda key, shape, loc, scale: (
+        loc + scale * jnp.tan(np.pi * (samplers.uniform(key, shape) - 0.5))
+    ),
     start=_quartile_start,
-    information=lambda loc, scale: {("loc", "loc"): 0.5 / scale**2, ("scale", "scale"): 0.5 / scale**2},
+    information=lambda loc, scale: {
+        ("loc", "loc"): 0.5 / scale**2,
+        ("scale", "scale"): 0.5 / scale**2,
+    },
 )

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxtests import samplers
-from jaxtests.base import special
+from jaxtests.base import elementary, special
 from jaxtests.base.model import Model, Support
 from jaxtests.base.parameters import interval, nonnegative, simplex
 from jaxtests.base.runtime import Array
@@ -28,7 +28,7 @@ _BERNOULLI = Family(
     "bernoulli",
     {"p": interval(0.5, 0.0, 1.0)},
     ZERO_OR_ONE,
-    logpdf=lambda y, p: special.log(jnp.where(y == 1, p, 1 - p)),
+    logpdf=lambda y, p: elementary.log(jnp.where(y == 1, p, 1 - p)),
     draw=lambda key, shape, p: samplers.uniform(key, shape) < p,
     start=lambda y, weights, **_: {"p": y @ weights},
     information=lambda p: {("p", "p"): 1 / (p * (1 - p))},
@@ -79,8 +79,10 @@ def _negative_binomial_logpdf(y: Array, mean: Array, dispersion: Array) -> Array
     own, excess = dispersion * y, dispersion * mean
     shrunk = mean * (1 + own) / (1 + excess)
     gap = (y - mean) / (1 + excess)
-    remainder = special.stirling_remainder(dispersion / (1 + own)) - special.stirling_remainder(dispersion)
-    spread = gap * (special.log1p_ratio(dispersion * gap) - 1) - special.log1p(own) / 2
+    remainder = special.stirling_remainder(dispersion / (1 + own)) - special.stirling_remainder(
+        dispersion
+    )
+    spread = gap * (special.log1p_ratio(dispersion * gap) - 1) - elementary.log1p(own) / 2
     return special.poisson_logpmf(y, shrunk) + spread + remainder
 
 
@@ -94,7 +96,9 @@ _NEGATIVE_BINOMIAL = Family(
     {"mean": nonnegative(), "dispersion": nonnegative()},
     COUNTS,
     logpdf=_negative_binomial_logpdf,
-    draw=lambda key, shape, mean, dispersion: samplers.negative_binomial(key, mean, dispersion, shape),
+    draw=lambda key, shape, mean, dispersion: samplers.negative_binomial(
+        key, mean, dispersion, shape
+    ),
     start=_negative_binomial_start,
 )
 
@@ -114,8 +118,10 @@ _CATEGORICAL = Family(
     "categorical",
     {"p": simplex([0.5, 0.5])},
     COUNTS,
-    logpdf=lambda y, cells, p: special.log(p[y.astype(int)]),
-    draw=lambda key, shape, cells, p: jnp.searchsorted(p.cumsum() / p.sum(), samplers.uniform(key, shape)),
+    logpdf=lambda y, cells, p: elementary.log(p[y.astype(int)]),
+    draw=lambda key, shape, cells, p: jnp.searchsorted(
+        p.cumsum() / p.sum(), samplers.uniform(key, shape)
+    ),
     start=lambda y, weights, cells: {"p": jnp.zeros_like(cells).at[y.astype(int)].add(weights)},
     information=lambda cells, p: {("p", "p"): jnp.diag(1 / p)},
 )

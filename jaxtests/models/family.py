@@ -35,10 +35,19 @@ class Family:
     linear: str | None = None
     canonical: bool = False
 
-    def model(self, declared: Mapping[str, Parameter] | None = None, support: Support | None = None, **given: Array) -> Model:
+    def model(
+        self,
+        declared: Mapping[str, Parameter] | None = None,
+        support: Support | None = None,
+        **given: Array,
+    ) -> Model:
         """The model with the `given` values fixed. `declared` and `support` replace the family's."""
         params = {**self.params, **(declared or {})}
-        fixed = {name: _checked(name, value, params.get(name)) for name, value in given.items() if value is not None}
+        fixed = {
+            name: _checked(name, value, params.get(name))
+            for name, value in given.items()
+            if value is not None
+        }
         return Builtin(
             Partial(self._logpdf, fixed),
             {name: parameter for name, parameter in params.items() if name not in fixed},
@@ -70,7 +79,9 @@ class Family:
         assert self.information is not None
         entries = self.information(**_as_arrays(fixed | params))
         free = [name for name in self.params if name not in fixed]
-        return jnp.block([[entries.get((a, b), entries.get((b, a), 0.0)) for b in free] for a in free])
+        return jnp.block(
+            [[entries.get((a, b), entries.get((b, a), 0.0)) for b in free] for a in free]
+        )
 
 
 def _as_arrays(params: Params) -> Params:
@@ -82,6 +93,10 @@ def _checked(name: str, given: Array, parameter: Parameter | None) -> Array:
         value = namespace(given).asarray(given, dtype=np.float64)
     except (TypeError, ValueError):
         raise ModelError(f"{name} must be a number; got {given!r}.") from None
-    if parameter is not None and is_concrete(value) and (value.shape or not parameter.admits(value)):
+    if (
+        parameter is not None
+        and is_concrete(value)
+        and (value.shape or not parameter.admits(value))
+    ):
         raise ModelError(f"{name} must be {parameter.requirement()}; got {given}.")
     return value

@@ -1,0 +1,57 @@
+"""The `jaxtests` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxtests import __version__
+from jaxtests.support.errors import JaxtestsError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"jaxtests {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Likelihood-ratio, score and Wald tests, and their true error rates."""
+
+
+@app.command()
+def run(
+    config: Annotated[Path, typer.Argument(help="A TOML file: the model, the null and the grid.")],
+    out: Annotated[
+        Path, typer.Option(help="The folder for results.csv, results.parquet and report.html.")
+    ],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace results that another config wrote there.")
+    ] = False,
+) -> None:
+    """Simulate the size and power of the three tests over a grid."""
+    # Imported here so that --help does not wait for pandas and matplotlib.
+    from jaxtests.front import output, sweep
+
+    plan = sweep.plan(config)
+    output.claim(out, plan, overwrite=overwrite)
+    results = sweep.run(plan)
+    print(output.summary(plan, results).text(most=None))
+    output.write(out, plan, results)
+    print(f"Wrote {', '.join(output.FILES)} in {out}")
+
+
+def main() -> None:
+    try:
+        app(prog_name="jaxtests")
+    except (JaxtestsError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,100 @@
+"""The model and covariates that a config names, from the built-ins or the user's Python files."""
+
+import inspect
+import runpy
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jaxtests import models
+from jaxtests.base.model import Model
+from jaxtests.front.config import Config
+from jaxtests.support.errors import InputError, unknown
+
+
+class Loader:
+    """Runs each file that a config names once. Paths are relative to the config's folder."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        self._config, self._folder = config, folder
+        self._variables: dict[Path, dict[str, Any]] = {}
+
+    def sources(self) -> dict[str, str]:
+        """The text of each file that was run, by its name in the config."""
+        return {
+            file.as_posix(): (self._folder / file).read_text("utf-8-sig", "replace")
+            for file in self._variables
+        }
+
+    def model(self) -> Model:
+        section = self._config.model
+        if section.file is not None:
+            found = self._find("model", "name", section.file, section.name)
+        elif section.name in models.__all__:
+            found = getattr(models, section.name)
+        else:
+            raise InputError(
+                f"model.name: {unknown('built-in model', section.name, models.__all__)} For your own, add file = ..."
+            )
+        if isinstance(found, Model) and section.args:
+            raise InputError(f"model.args: {section.name} is already a model and takes none.")
+        if not isinstance(found, Model):
+            accepted = inspect.signature(found).parameters
+            if all(parameter.kind != parameter.VAR_KEYWORD for parameter in accepted.values()):
+                for name in section.args.keys() - accepted:
+                    raise InputError(f"model.args.{name}: {unknown('argument', name, accepted)}")
+            found = _call("model.args", found, **section.args)
+        if not isinstance(found, Model):
+            raise InputError(f"model.name: {section.name} must be a jt.Model, or return one.")
+        return found
+
+    def covariates(self) -> Callable[[int], Any]:
+        """A function from n to what `power` takes as `x`."""
+        section = self._config.covariates
+        if section is None:
+            return lambda _: None
+        file = section.file or self._config.model.file
+        if file is None or (section.sampler is None) == (section.design is None):
+            raise InputError("covariates: give a file, and either a sampler or a design in it.")
+        if section.design is not None:
+            design = self._find("covariates", "design", file, section.design)
+            return lambda n: _call("covariates.design", design, n)
+        sampler = self._find("covariates", "sampler", file, str(section.sampler))
+        return lambda _: sampler
+
+    def _find(self, section: str, key: str, file: Path, name: str) -> Any:
+        path = self._folder / file
+        if file not in self._variables:
+            if not path.is_file():
+                nearby = [other.name for other in sorted(path.parent.glob("*.py"))]
+                raise InputError(
+                    f"{section}.file: in {path.parent}, {unknown('file', path.name, nearby)}"
+                )
+            # As when Python runs a script, the file can import its neighbours.
+            sys.path.insert(0, str(path.parent))
+            self._variables[file] = _call(f"{section}.file", runpy.run_path, str(path))
+        usable = {
+            variable: value
+            for variable, value in self._variables[file].items()
+            if (callable(value) or isinstance(value, Model)) and not variable.startswith("__")
+        }
+        if name not in usable:
+            raise InputError(
+                f"{section}.{key}: in {file}, {unknown('model or function', name, usable)}"
+            )
+        return usable[name]
+
+
+def _call(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call the user's code, and report its failure under the config's key with the line at fault."""
+    try:
+        return function(*args, **kwargs)
+    except Exception as error:
+        lines = [
+            f" ({Path(frame.f_code.co_filename).name}, line {line})"
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__") == "<run_path>"
+        ]
+        raise InputError(f"{key}: {type(error).__name__}: {error}{''.join(lines[-1:])}") from error

@@ -70,7 +70,7 @@ def log_gamma(key: Array, concentration: Array, shape: Shape = ()) -> Array:
 
 
 def gamma(key: Array, concentration: Array, shape: Shape = ()) -> Array:
-    """Gamma with rate 1. A value too small for a float64 comes back as the smallest positive one."""
+    """Gamma with rate 1. A value too small for float64 comes back as the smallest positive one."""
     return jnp.maximum(jnp.exp(log_gamma(key, concentration, shape)), _TINY)
 
 

@@ -1,1 +1,1 @@
-"""Benchmarks beside the fastest peers. Run `python -m experiments.benchmarks` on an idle machine."""
+"""Benchmarks beside the fastest peers. Run `make bench` on an idle machine."""

@@ -19,7 +19,8 @@ print(*times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 
 def main() -> None:
     print(
-        f"\npower: three tests of a Weibull shape, n = 50\n{'':28}{'first call':>11}{'warm':>14}{'peak memory':>14}"
+        f"\npower: three tests of a Weibull shape, n = 50\n"
+        f"{'':28}{'first call':>11}{'warm':>14}{'peak memory':>14}"
     )
     for name, model, reps in [
         ("own model", "own", 100_000),

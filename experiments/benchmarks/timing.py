@@ -40,11 +40,13 @@ def race(title: str, ours: Contender, peers: list[Contender], *, turns: int = 9)
 
     print(f"\n{title}\n{'':28}{'first call':>11}{'warm, each':>14}{'ratio':>9}{'target':>8}")
     for contender, first, each in zip(everyone, firsts, warm, strict=True):
-        line = f"{contender.name:28}{first:9.2f} s{each * 1e6:11,.1f} us"
+        shown = f"{each:11.2f} s " if each > 0.1 else f"{each * 1e6:11,.1f} us"
+        line = f"{contender.name:28}{first:9.2f} s{shown}"
         if contender is not ours:
             line += f"{each / warm[0]:8.2f}x"
         if contender.target:
-            line += f"{contender.target:7.3g}x  {'met' if each / warm[0] >= contender.target else 'UNMET'}"
+            verdict = "met" if each / warm[0] >= contender.target else "UNMET"
+            line += f"{contender.target:7.3g}x  {verdict}"
         print(line, flush=True)
 
 

@@ -54,13 +54,13 @@ def as_columns(data: Any, name: str) -> Tree:
 def _as_array(data: Any, name: str) -> Array:
     try:
         if np.ma.isMaskedArray(data):
-            data = data.astype(np.float64).filled(np.nan)
+            data = np.ma.filled(data.astype(np.float64), np.nan)
         array = np.asarray(data) if isinstance(data, np.ndarray) else namespace(data).asarray(data)
         if array.dtype == object and not any(isinstance(item, str) for item in array.flat):
             array = np.asarray(data, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"{name} must be an array of numbers with rows of one length and none missing ({error})."
+            f"{name} must be numbers, in rows of one length and with none missing ({error})."
         ) from error
     kind = "f" if jnp.issubdtype(array.dtype, jnp.floating) else array.dtype.kind
     if kind not in "fiub":

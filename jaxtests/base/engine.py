@@ -20,7 +20,7 @@ import numpy as np
 from jax import lax
 
 from jaxtests.base.data import pad
-from jaxtests.base.runtime import Array, Tree, on_cpu
+from jaxtests.base.runtime import Array, Tree, default_device, on_cpu
 from jaxtests.support.errors import InputError
 
 #: `kernel(shared, lane)`: what to compute for one replicate. It must be a module-level function.
@@ -101,19 +101,19 @@ def run_tiles(kernel: Kernel, width: int, shared: Tree, lanes: Tree, count: Arra
 
 
 class Call(NamedTuple):
-    """One call's replicates. `indices` is padded to the call's size; `count` of them are wanted."""
+    """One call's replicates. `indices` is padded to the call's size; the first are `wanted`."""
 
     indices: np.ndarray
-    count: int
+    wanted: int
     width: int
 
     def run(self, kernel: Kernel, shared: Tree, lanes: Tree) -> Tree:
-        return run_tiles(kernel, self.width, shared, lanes, np.int64(self.count))
+        return run_tiles(kernel, self.width, shared, lanes, np.int64(self.wanted))
 
     def take(self, data: Tree) -> Tree:
         """These replicates' part of arrays on the host, without a copy where they are in a run."""
         first, last = self.indices[0], self.indices[-1]
-        if self.count == len(self.indices) == last - first + 1:
+        if self.wanted == len(self.indices) == last - first + 1:
             return jax.tree.map(lambda array: array[first : last + 1], data)
         return jax.tree.map(lambda array: array[self.indices], data)
 
@@ -151,7 +151,7 @@ class Engine:
         """Run `work` on every call that `indices` fill, and join the results on the host."""
         size, width = self.tiling.call, self.tiling.width
         # JAX's settings can be local to the caller's thread.
-        device = jax.config.jax_default_device
+        device = default_device()
 
         def finish(part: np.ndarray) -> Tree:
             with jax.default_device(device), jax.enable_x64(True):

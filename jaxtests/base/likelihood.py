@@ -63,7 +63,7 @@ class Likelihood:
         data = rows.y, rows.x
         self._staged = stage(problem.density, param_shapes(problem.space), one_row(data))
         prepared = jax.vmap(self._staged.prepare)(data)
-        self._all = prepared, rows.weights
+        self._all: Tree = prepared, rows.weights
         self._sum = row_summer(self._all, len(rows.weights))
 
     def by_row(self, theta: Array) -> Array:
@@ -97,9 +97,9 @@ class Likelihood:
         ) -> Callable[[list[Array]], Array]:
             return lambda at: slope(lambda t: function([*at[:j], t, *at[j + 1 :]]), at[j])
 
-        values = functools.partial(self._row_values, block=block)
+        values: Callable[[list[Array]], Array] = functools.partial(self._row_values, block=block)
         first = [along(values, j) for j in range(len(theta))]
-        second = [along(first[j], k) for j, k in zip(*np.tril_indices(len(theta)), strict=True)]
+        second = [along(first[j], k) for j in range(len(theta)) for k in range(j + 1)]
         entries = list(theta)
         sums = jnp.stack([term(entries) @ block[1] for term in (values, *first, *second)])
         return sums[0], sums[1 : len(theta) + 1], symmetric(sums[len(theta) + 1 :], len(theta))

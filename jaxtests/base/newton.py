@@ -202,7 +202,7 @@ def _improves(space: Space, before: Solution, trial: Point) -> Array:
     # Newton cannot leave an edge where the likelihood is singular, so do not overshoot onto one.
     inward = trial.gradient * move < 0
     trapped = inward & (abs(trial.gradient) < 1e-6 * abs(diagonal(trial.information) * move))
-    # Nor onto one where a formula breaks down, which shows as a gain that the slopes cannot explain.
+    # Nor onto one where a formula breaks down, which shows as a gain beyond the slopes.
     spurious = gain > 2 * jnp.maximum(slope, new_slope) + _NOISE
     return improves & ~jnp.any(landed & (trapped | spurious))
 
@@ -211,7 +211,7 @@ def _next_length(
     space: Space, chart: Chart, point: Point, direction: Direction, last: Array, fresh: Array
 ) -> Array:
     """The share of the Newton step to try: all of it from a new point, less after a rejection."""
-    full, shorter = 1.0, 0.3 * last
+    full, shorter = jnp.ones(()), 0.3 * last
     if chart.scale is not None:
         longest = jnp.max(jnp.where(chart.logged, abs(direction.step), 0.0))
         full = _LONGEST_LOG_STEP / jnp.maximum(longest, _LONGEST_LOG_STEP)

@@ -84,7 +84,7 @@ def parameters_for(model: Model, x_row: Tree, columns: list[str] | None) -> dict
                 f"the {model.name} model needs x with one row per observation and one column per "
                 "coefficient; write a single covariate as x[:, None]."
             )
-        parameters[model.linear] = _coefficients(x_row.size, columns and tuple(columns))
+        parameters[model.linear] = _coefficients(x_row.size, tuple(columns) if columns else None)
     size = sum(parameter.start.size for parameter in parameters.values())
     if not 0 < size <= MOST_PARAMETERS:
         raise ModelError(
@@ -128,7 +128,7 @@ def bind(model: Model, space: Space, row: tuple[Tree, Tree], size: int) -> tuple
 
 
 def bind_sampler(model: Model, space: Space, x_row: Tree, settings: Tree) -> tuple[Function, Tree]:
-    """The model's sampler as `draw(key, params, rows[, x])`, and the shape of one y that it draws."""
+    """The model's sampler as `draw(key, params, rows[, x])`, and the shape of one drawn y."""
     if settings is not None and not model.takes_settings:
         raise InputError("settings were given, but sample has no argument named settings.")
     if isinstance(model, Builtin):
@@ -140,13 +140,13 @@ def bind_sampler(model: Model, space: Space, x_row: Tree, settings: Tree) -> tup
         )
     if model.takes_settings and settings is None:
         raise InputError("the model's sample takes settings; pass them as settings={...}.")
-    sample, given = model.sample, [settings] if model.takes_settings else []
-    _check_arity(sample, "sample", ["key", "params"], x_row, len(given))
+    sample = model.sample
+    extra = {"settings": as_columns(settings, "settings")} if model.takes_settings else {}
+    _check_arity(sample, "sample", ["key", "params"], x_row, **extra)
 
-    def one(key: Array, params: Params, x: Tree, extra: list[Tree]) -> Tree:
-        return sample(key, params, *covariates(x), **{"settings": value for value in extra})
+    def one(key: Array, params: Params, x: Tree, keywords: Tree) -> Tree:
+        return sample(key, params, *covariates(x), **keywords)
 
-    extra = [as_columns(values, "settings") for values in given]
     traced = trace(one, key_shape(), param_shapes(space), x_row, extra, role="sample")
     drawn = traced.program.result
     parts = drawn.values() if isinstance(drawn, dict) else [drawn]
@@ -191,8 +191,8 @@ def _trace_logpdf(logpdf: Function, params: Params, row: tuple[Tree, Tree]) -> t
     if getattr(result, "shape", None) != ():
         raise ModelError(
             "logpdf must return one number, the log-density of ONE observation; it returned "
-            f"{jax.tree.map(np.shape, result)} for y of shape {jax.tree.map(np.shape, y)}. Sum over "
-            "the parts of an observation, or pass batched=True if y holds many data sets."
+            f"{jax.tree.map(np.shape, result)} for y of shape {jax.tree.map(np.shape, y)}. "
+            "Sum over the parts of an observation, or pass batched=True for many data sets."
         )
     if result.dtype != np.float64:
         raise ModelError(f"logpdf returned {result.dtype}; remove the cast so that it is float64.")
@@ -200,11 +200,11 @@ def _trace_logpdf(logpdf: Function, params: Params, row: tuple[Tree, Tree]) -> t
 
 
 def _check_arity(
-    function: Function, role: str, leading: list[str], x: Tree, settings: int = 0
+    function: Function, role: str, leading: list[str], x: Tree, **keywords: Tree
 ) -> None:
     names = leading + ["x"] * len(covariates(x))
     try:
-        inspect.signature(function).bind(*names, **dict.fromkeys(["settings"][:settings]))
+        inspect.signature(function).bind(*names, **keywords)
     except TypeError as error:
         advice = "If it has covariates, pass x." if x is None else "If it has none, leave x out."
         raise ModelError(f"{role} must accept ({', '.join(names)}): {error}. {advice}") from None

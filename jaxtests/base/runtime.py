@@ -46,8 +46,13 @@ def namespace(*trees: Tree) -> Any:
     return np if is_concrete(trees) else jnp
 
 
+def default_device() -> Any:
+    """The device or platform that the caller chose with `jax.default_device`, if any."""
+    return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
 def on_cpu() -> bool:
-    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    device = default_device()
     return bool((getattr(device, "platform", device) or jax.default_backend()) == "cpu")
 
 

@@ -15,7 +15,7 @@ class Status(enum.IntEnum):
     NOT_CONVERGED = 3
     #: The log-likelihood or its derivatives are not finite at any start that was tried.
     NOT_FINITE = 4
-    #: The solver stopped where the information is not positive definite: a ridge, plateau or saddle.
+    #: The information is not positive definite where the solver stopped: a ridge or a saddle.
     SINGULAR = 5
     #: The full fit ended below the null fit.
     BELOW_NULL = 6

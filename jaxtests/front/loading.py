@@ -36,7 +36,8 @@ class Loader:
             found = getattr(models, section.name)
         else:
             raise InputError(
-                f"model.name: {unknown('built-in model', section.name, models.__all__)} For your own, add file = ..."
+                f"model.name: {unknown('built-in model', section.name, models.__all__)} "
+                "For a model of your own, give model.file too."
             )
         if isinstance(found, Model) and section.args:
             raise InputError(f"model.args: {section.name} is already a model and takes none.")
@@ -88,7 +89,7 @@ class Loader:
 
 
 def _call(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call the user's code, and report its failure under the config's key with the line at fault."""
+    """Call the user's code. Report its failure under the config's key, with the line at fault."""
     try:
         return function(*args, **kwargs)
     except Exception as error:

@@ -77,11 +77,12 @@ def summary(sweep: Sweep, results: pd.DataFrame) -> Table:
             )
         ]
     notes = [
-        f"Rejection rates over {first['reps'].iloc[0]:,} replicates a cell, with critical values from chi-square.",
+        f"Rejection rates over {first['reps'].iloc[0]:,} replicates a cell, "
+        "with critical values from chi-square.",
         f"Score test information: {'; '.join(results['score_information'].unique())}.",
     ]
     if results["failed"].any():
         notes.append(
-            "Where replicates gave no statistic, the rate is shown without them rejecting, then with."
+            "Where replicates gave no statistic, the range runs from none of them rejecting to all."
         )
     return Table(sweep.title, columns, notes)

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib as mpl
@@ -15,6 +15,7 @@ from jaxtests.support import plots
 from jaxtests.support.tables import Table, cell
 
 _MOST_PANELS = 24
+_MOST_TICKS = 8
 _PANEL_INCHES = 4.3, 3.0
 
 
@@ -36,7 +37,10 @@ def render(sweep: Sweep, results: pd.DataFrame, table: Table) -> str:
     if len(sizes) < len(results):
         effects = [column for column in curves if column in sweep.tested]
         rates = results if effects else results[~results["null_true"]]
-        text = "How often each test rejects a false null. A test that rejects true nulls too often gains power unfairly."
+        text = (
+            "How often each test rejects a false null. A test that rejects true nulls too often "
+            "gains power unfairly."
+        )
         sections.append(_section("power", text, rates, [*effects, *curves, "n"][0], varied))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxtests", "front"), autoescape=True
@@ -76,7 +80,7 @@ def _section(
     with mpl.rc_context({"text.parse_math": False, "font.size": 9}):
         width, height = (6.5, 3.6) if len(panels) == 1 else _PANEL_INCHES
         figure = Figure(figsize=(width * across, height * down + 0.4), layout="constrained")
-        legend = {}
+        legend: dict[str, Any] = {}
         for number, (values, panel) in enumerate(panels, start=1):
             ax = figure.add_subplot(down, across, number)
             plots.rate_curves(ax, panel, along, nominal=float(panel["alpha"].iloc[0]))
@@ -89,13 +93,12 @@ def _section(
                 ax.set_ylim(0, 1.02)
             if along == "n":
                 ticks = sorted(panel["n"].unique())
+                ticks = ticks[:: -(-len(ticks) // _MOST_TICKS)]
                 ax.set_xscale("log")
-                ax.set_xticks(
-                    ticks[:: -(-len(ticks) // 8)], [f"{n:,}" for n in ticks[:: -(-len(ticks) // 8)]]
-                )
+                ax.set_xticks(ticks, [f"{n:,}" for n in ticks])
                 ax.minorticks_off()
             legend.update(zip(*reversed(ax.get_legend_handles_labels()), strict=True))
-        figure.legend(legend.values(), legend, loc="outside upper center", ncols=7, frameon=False)
+        figure.legend(handles=legend.values(), loc="outside upper center", ncols=7, frameon=False)
         image = io.BytesIO()
         figure.savefig(image, format="svg", metadata={"Date": None})
     return Section(measure.capitalize(), text, base64.b64encode(image.getvalue()).decode())

@@ -82,7 +82,9 @@ def make_job(
     problem, dtypes = bind(model, bound.space, row, size)
     layout, tests = bound.space.layout, question.tests
     null = (
-        parse_null(question.null, bound.parameters, layout) if tests else Null.nothing(layout.size)
+        parse_null(question.null or {}, bound.parameters, layout)
+        if tests
+        else Null.nothing(layout.size)
     )  # type: ignore[arg-type]
     methods: tuple[int, ...] = ()
     if "score" in tests or question.wants_information:
@@ -139,7 +141,7 @@ def _information_methods(
 
 
 def suit_rule_to(job: Job, y: Tree) -> Job:
-    """Try first the rule over y that these data suggest. Any rule that is accepted gives the same."""
+    """Try first the rule over y that these data suggest. All accepted rules agree."""
     methods, support = job.plan.information, job.problem.support
     if methods[:2] != (Method.SUMMATION, Method.QUADRATURE) or not is_concrete((y, support)):
         return job

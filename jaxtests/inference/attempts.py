@@ -112,7 +112,7 @@ def _escalate(
     for attempt in attempts[1:]:
         if results.status.max() < FIRST_FAILURE:
             break
-        (again,) = np.isin(results.status, attempt.treats).any(1).nonzero()
+        again = np.flatnonzero(np.isin(results.status, attempt.treats).any(1))
         if again.size:
             retried = run(attempt, indices[again])
             no_worse = _failures(retried.status) <= _failures(results.status[again])

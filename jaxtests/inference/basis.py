@@ -142,7 +142,7 @@ def _orthogonalise(
 
 
 def _curvature_is_real(problem: Problem, rows: Rows, point: Point, checked: Array) -> Array:
-    """Whether the log-likelihood falls as its Hessian says: on a bent ridge that is only rounding."""
+    """Whether the log-likelihood falls as its Hessian says. On a bent ridge it does not."""
     if problem.traits.canonical:
         return jnp.ones_like(checked)
     value, reach = likelihood_of(problem, rows).value, 0.1

@@ -14,7 +14,7 @@ from jaxtests.support.errors import FitError, InputError, SeparationError, listi
 _CAUSES = {
     Status.SEPARATED: (
         "the data are separated: the likelihood keeps rising as {infinite} grow without limit, so "
-        "there is no finite estimate and no Wald test for them. lr_test and score_test still apply. "
+        "there is no finite estimate and no Wald test for them. lr_test and score_test apply. "
         "Drop or merge those terms, or add a penalty such as Firth's to the log-likelihood."
     ),
     Status.EDGE: (
@@ -53,7 +53,7 @@ _CAUSES = {
     ),
     Status.INVALID_DATA: "the data hold NaN, infinity or a value outside the model's support.",
     Status.BAD_DERIVATIVES: (
-        "automatic derivatives of logpdf disagree with finite differences at the fit. Known causes: "
+        "automatic derivatives of logpdf disagree with finite differences. Known causes: "
         "betaln, and so beta.logpdf and betabinom.logpmf, at a == b (write three gammaln terms); "
         "maximum or abs at 0, as in a hand-written softplus (use jax.nn.softplus or log_sigmoid); "
         "stop_gradient; a wrong custom_jvp."
@@ -66,7 +66,9 @@ _CAUSES = {
 }
 _FLAG_NOTES = {
     Flag.EDGE: "On the edge of the range, with no standard error or Wald test: {}.",
-    Flag.INFINITE: "Separated data. Infinite, with no Wald test: {}. LR and score tests are approximate.",
+    Flag.INFINITE: (
+        "Separated data, so the tests are approximate. Infinite, with no Wald test: {}."
+    ),
     Flag.ALIASED: "Aliased with earlier terms and left out: {}.",
 }
 
@@ -125,6 +127,6 @@ def _blame_rows(analysis: Analysis) -> None:
     (bad,) = np.nonzero(~np.isfinite(values[:count]))
     if 0 < len(bad) < count:
         raise InputError(
-            f"logpdf is {values[bad[0]]} in row {listing(bad, 5)}, and no start was found that cures "
-            "it. Those values are probably outside the model's support: correct or drop them."
+            f"logpdf is {values[bad[0]]} in row {listing(bad, 5)}, at every start tried. "
+            "Those values are probably outside the model's support: correct or drop them."
         )

@@ -50,7 +50,7 @@ class Request(NamedTuple):
 
 
 def information_by(plan: Plan, request: Request) -> tuple[Array, Array]:
-    """The matrix from the first of the plan's methods that works, and that method; -1 if none does."""
+    """The matrix from the plan's first method that works, and that method; -1 if none does."""
 
     def first_working(request: Request) -> tuple[Array, Array]:
         def attempt(method: int) -> tuple[Array, Array]:

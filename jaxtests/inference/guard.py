@@ -21,7 +21,7 @@ _TOLERANCE = 3e-3
 
 
 def derivatives_agree(job: Job, checked: tuple[Lane, Array]) -> Array:
-    """Check each stage of the plan at its estimate. Infinite and failed estimates are passed over."""
+    """Check each stage of the plan at its estimate. Infinite and failed estimates pass."""
     lane, thetas = checked
     space, rows = job.problem.space, rows_of(job, lane)
     stride = -(-len(rows.weights) // _MOST_ROWS)

@@ -30,7 +30,7 @@ class Options(TypedDict, total=False):
 
 
 class Fits(eqx.Module):
-    """The fits behind a test. The last axis of `loglik` and the next-to-last of the others is `stages`."""
+    """The fits behind a test. After any batch axis, each array has one for `stages`."""
 
     theta: Array
     loglik: Array
@@ -160,7 +160,7 @@ def lr_test(
 def score_test(
     model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
 ) -> ChiSquareTest:
-    """Rao's score test, U' I^-1 U, from the null fit alone. The arguments are those of `trinity`."""
+    """Rao's score test, U' I^-1 U, from the null fit alone. Arguments as for `trinity`."""
     return _run(("score",), model, y, x, null, options)[0]
 
 

@@ -31,7 +31,7 @@ def parse_null(null: NullSpec, parameters: Mapping[str, Parameter], layout: Layo
     if not isinstance(null, Mapping) or not null:
         raise InputError(
             "null must be a dict that fixes at least one parameter, such as {'shape': 1.0} or "
-            f"{{'beta': {{2: 0.0}}}}; got {null!r}."
+            "{'beta': {2: 0.0}}."
         )
     positions, values = [], []
     for name, given in null.items():
@@ -85,7 +85,7 @@ def entry_index(name: str, parameter: Parameter, key: Any, role: str) -> Any:
         np.empty(shape)[index]
     except (IndexError, TypeError):
         raise InputError(
-            f"{role} asks for entry {key!r} of {name!r}, which has shape {shape}. Indices start at 0."
+            f"{role} asks for entry {key!r} of {name!r}, of shape {shape}. Indices start at 0."
         ) from None
     return index
 

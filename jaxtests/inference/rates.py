@@ -100,7 +100,8 @@ class Power(Result):
 
     def table(self) -> Table:
         what = "size" if self.is_size else "power"
-        title = f"{self.subject.model}: {what} at n = {self.subject.nobs:,}, {self.lr.reps:,} replicates"
+        model, n = self.subject.model, self.subject.nobs
+        title = f"{model}: {what} at n = {n:,}, {self.lr.reps:,} replicates"
         method = (
             f"Critical values from {self.reference}. Score test information: {self.information}."
         )

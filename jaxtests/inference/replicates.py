@@ -77,7 +77,7 @@ def _padded(rows: Tree, weights: Array) -> Tree:
 
 
 class Covariates(NamedTuple):
-    """A study's fixed design or covariate sampler, the shape of one row, and the model sized to it."""
+    """A fixed design or a covariate sampler, the shape of one row, and the model sized to it."""
 
     design: Tree
     sampler: Function | None

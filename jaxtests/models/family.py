@@ -41,7 +41,7 @@ class Family:
         support: Support | None = None,
         **given: Array,
     ) -> Model:
-        """The model with the `given` values fixed. `declared` and `support` replace the family's."""
+        """The model with `given` values fixed. `declared` and `support` replace the family's."""
         params = {**self.params, **(declared or {})}
         fixed = {
             name: _checked(name, value, params.get(name))

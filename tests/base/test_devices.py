@@ -1,0 +1,107 @@
+"""Every kernel lowers for CUDA with no host callback, and gives the CPU's results on a card."""
+
+import dataclasses
+import re
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxtests as jt
+from jaxtests.base import engine
+from jaxtests.inference import attempts, fisher, fitting, guard, replicates, statistics
+from jaxtests.inference.analysis import Question, prepare
+from jaxtests.inference.rates import Study
+from tests import examples
+from tests.models.cases import CASES
+
+needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
+
+
+def assert_lowers_for_cuda(kernel, shared, lane):
+    lanes = jax.tree.map(lambda leaf: np.stack([leaf] * 2), lane)
+    leaves, structure = jax.tree.flatten((shared, lanes))
+
+    def tile(*flat):
+        return jax.tree.leaves(engine.run_tiles(kernel, 2, *jax.tree.unflatten(structure, flat), 2))
+
+    module = jax.export.export(jax.jit(tile), platforms=["cuda"])(*leaves).mlir_module()
+    calls = re.findall(r"custom_call @(\w+)", module)
+    assert "stablehlo" in module
+    assert not [call for call in calls if "callback" in call or "lapack" in call]
+
+
+def ready(model, y, x, null):
+    analysis = prepare(model, y, x, Question(statistics.TESTS, null), batched=False, throw=True)
+    return analysis.job, analysis.lane
+
+
+def replanned(job, **changes):
+    return job._replace(plan=dataclasses.replace(job.plan, **changes))
+
+
+def test_kernels_of_an_own_model_lower():
+    job, lane = ready(examples.WEIBULL, examples.LIFETIMES, None, {"shape": 1.0})
+    assert len(job.plan.information) == 4
+    assert_lowers_for_cuda(statistics.run_tests, replanned(job, rebased=True), lane)
+    assert_lowers_for_cuda(guard.derivatives_agree, job, (lane, np.ones((2, 2))))
+    assert_lowers_for_cuda(fisher.information_at, replanned(job, information=(5,)), lane)
+    for kernel in (fitting.fit_one, attempts.searched_starts, attempts.shaken_starts):
+        assert_lowers_for_cuda(kernel, job, lane)
+
+
+@pytest.mark.parametrize("columns", [5, 250])
+def test_regression_kernels_lower(columns):
+    job, lane = ready(examples.LOGISTIC, np.ones(300), np.ones((300, columns)), {"beta": 0.0})
+    assert_lowers_for_cuda(statistics.run_tests, job, lane)
+
+
+@pytest.mark.parametrize(
+    "case", [*CASES, None], ids=lambda case: case.model.name if case else "own"
+)
+def test_studies_lower(case):
+    model, truth = (
+        (case.model, case.truth) if case else (examples.WEIBULL, {"shape": 1.0, "scale": 1.0})
+    )
+    study = Study.of(model, truth, 10, None, Question(statistics.TESTS, truth), 1, 0.05, 0)
+    assert_lowers_for_cuda(replicates.simulate, study.simulator, np.int64(0))
+    lane = jax.eval_shape(replicates.simulate, study.simulator, np.int64(0))
+    job = replanned(study.job, information=study.job.plan.information[:1])
+    assert_lowers_for_cuda(
+        statistics.run_tests, job, jax.tree.map(lambda s: np.ones(s.shape, s.dtype), lane)
+    )
+
+
+def test_gpu_tiles_are_large_and_shrink_to_fit(monkeypatch):
+    monkeypatch.setattr(engine, "on_cpu", lambda: False)
+    small, large = engine.choose_tiling(10**6, 500), engine.choose_tiling(10**6, 10**6)
+    assert small.tiles == large.tiles == 1
+    assert small.width >= 2**15 > large.width >= 1
+
+
+def on_both(compute):
+    with jax.default_device(jax.devices("cpu")[0]):
+        on_cpu = compute()
+    return compute(), on_cpu
+
+
+@needs_gpu
+def test_gpu_batch_equals_cpu():
+    ys, xs = examples.logistic_data(sets=(3000,), rows=40)
+    gpu, cpu = on_both(
+        lambda: jt.trinity(examples.LOGISTIC, ys, xs, null={"beta": {4: 0.0}}, batched=True)
+    )
+    assert list(gpu.lr.status) == list(cpu.lr.status)
+    assert_allclose(examples.statistics(gpu), examples.statistics(cpu), rtol=1e-7, atol=1e-9)
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", [examples.WEIBULL, jt.models.weibull()], ids=["own", "built-in"])
+def test_gpu_power_equals_cpu(model):
+    gpu, cpu = on_both(
+        lambda: jt.power(
+            model, truth={"shape": 1.3, "scale": 2.0}, null={"shape": 1.0}, n=30, reps=50_000
+        ).to_frame()
+    )
+    assert gpu.equals(cpu)

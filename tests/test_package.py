@@ -1,0 +1,42 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxtests as jt
+from tests.examples import LOGISTIC, logistic_data
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/models.md", "docs/inference.md", "docs/power.md"]
+)
+def test_the_manuals_examples_run(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), {})
+
+
+def test_import_loads_only_the_core_and_turns_on_float64():
+    script = "import sys, jaxtests, jax; print(jax.numpy.ones(1).dtype, *sys.modules)"
+    dtype, *modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert dtype == "float64"
+    assert not {"pandas", "matplotlib", "typer", "rich", "pydantic", "jinja2", "pyarrow"} & set(
+        modules
+    )
+
+
+def test_runs_as_a_module():
+    assert jt.__version__ in subprocess.check_output(
+        [sys.executable, "-m", "jaxtests", "--version"], text=True
+    )
+
+
+def test_labels_stay_text_in_a_notebook():
+    y, x = logistic_data()
+    fit = jt.fit(LOGISTIC, y, {f"<b>{j}": column for j, column in enumerate(x.T)})
+    assert "beta[&lt;b&gt;4]" in fit._repr_html_()
+    assert fit.to_frame()["parameter"][4] == "beta[<b>4]"

@@ -123,9 +123,22 @@ def _over_y(rule: quadrature.Rule) -> Callable[[Request], tuple[Array, Array]]:
 
         size = len(request.needed)
         flat = rows._replace(y=lax.stop_gradient(y.astype(float)))
-        return quadrature.score_variance(rule, at, flat, request.problem.support, size)
+        mean, variance, totals_one = quadrature.score_moments(
+            rule, at, flat, request.problem.support, size
+        )
+        return variance, totals_one & _is_centred(
+            request, mean, variance, 1e-11 * rows.weights.sum()
+        )
 
     return information
+
+
+def _is_centred(request: Request, score: Array, variance: Array, most: Array) -> Array:
+    """Whether each squared z of the score is at most `most`, along the ways the parameters can move."""
+    needed = request.needed
+    chart = request.problem.space.chart(request.point.theta, ~needed)
+    variances = diagonal(chart.pull_matrix(jnp.where(needed[:, None] & needed, variance, 0.0)))
+    return jnp.all(~needed | (chart.pull(jnp.where(needed, score, 0.0)) ** 2 <= most * variances))
 
 
 def _from_draws(request: Request) -> tuple[Array, Array]:
@@ -149,8 +162,7 @@ def _from_draws(request: Request) -> tuple[Array, Array]:
     zeros = jnp.zeros_like(point.gradient), jnp.zeros_like(point.information)
     score, information = lax.fori_loop(0, -(-wanted // _DRAW_BLOCK), add_block, zeros)
     # A mean score seven standard errors from zero: `sample` does not draw from `logpdf`.
-    agrees = jnp.all(~request.needed | (score**2 <= 49 * diagonal(information)))
-    return information * (count / wanted), agrees
+    return information * (count / wanted), _is_centred(request, score, information, 7**2)
 
 
 _METHODS: dict[Method, Callable[[Request], tuple[Array, Array]]] = {

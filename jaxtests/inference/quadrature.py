@@ -1,7 +1,7 @@
 """The variance of the score, by summing or integrating over a scalar `y`.
 
 An undeclared support is found by trying the usual ones. A rule is accepted only when the density
-totals 1 in every row and the score has mean 0, which a wrong support or too few nodes would spoil.
+totals 1 in every row, which a wrong support or too few nodes would spoil.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from jax import lax
 from jaxtests.base import elementary
 from jaxtests.base.data import Rows
 from jaxtests.base.likelihood import row_summer
-from jaxtests.base.linalg import diagonal, gram
+from jaxtests.base.linalg import gram
 from jaxtests.base.model import Support
 from jaxtests.base.runtime import Array, Tree
 
@@ -28,8 +28,8 @@ _MOST_TERMS = 2**17
 _NODES_PER_PASS = 64
 _MOST_PASSES = 32
 _MOST_ZOOMS = 12
-# With the map in `_integrate`, this reaches 7e8 widths from the mode: enough for Cauchy tails.
-_REACH = 3.4
+# With the map in `_integrate`, this reaches 2e10 widths from the mode: enough for Cauchy tails.
+_REACH = 3.6
 _ZOOM_GRID = np.linspace(-8, 8, 33)
 # Midpoints that halve the spacing each time their number doubles.
 _OFFSETS = np.array([int(f"{k:05b}"[::-1], 2) / _MOST_PASSES for k in range(_MOST_PASSES)])
@@ -50,10 +50,10 @@ class Rule(NamedTuple):
     integer: bool
 
 
-def score_variance(
+def score_moments(
     rule: Rule, scorer: Scorer, rows: Rows, support: Support | None, size: int
-) -> tuple[Array, Array]:
-    """The expected information of `rows` for `size` parameters, and whether it can be trusted."""
+) -> tuple[Array, ...]:
+    """The mean and variance of the score of `rows`, and whether every row's density totalled 1."""
     y, count = rows.y, rows.weights.sum()
     if support is None:
         supports = jnp.array(rule.supports)
@@ -72,7 +72,7 @@ def score_variance(
         rows = Rows(y[:1], None, count[None])
     total = row_summer(rows, len(rows.weights))
 
-    def try_next(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def try_next(state: tuple[Array, ...]) -> tuple[Array, ...]:
         untried = state[0]
         choice = untried.argmax()
 
@@ -81,10 +81,9 @@ def score_variance(
             return jnp.sum(~_is_one(moments.totals)), moments.mean, moments.variance
 
         bad_rows, mean, variance = total(summary)
-        worked = (bad_rows == 0) & jnp.all(mean**2 <= 1e-11 * count * diagonal(variance))
-        return untried.at[choice].set(False) & ~worked, variance, worked
+        return untried.at[choice].set(False) & (bad_rows > 0), mean, variance, bad_rows == 0
 
-    opening = eligible, jnp.zeros((size, size)), jnp.array(False)
+    opening = eligible, jnp.zeros(size), jnp.zeros((size, size)), jnp.array(False)
     return lax.while_loop(lambda state: state[0].any(), try_next, opening)[1:]
 
 
@@ -212,7 +211,9 @@ def _integrate(scorer: Scorer, rows: Rows, support: Array, extent: Array, size: 
         error = abs(moments.totals / passes - 1).max()
         hopeless = (passes >= 8) & ~(error < 1e-2)
         even_grid = (passes >= 2) & (passes & (passes - 1) == 0)
-        return ~(even_grid & ((error < _TOTAL_TOLERANCE / 10) | hopeless)) & (passes < _MOST_PASSES)
+        return ~(even_grid & ((error < _TOTAL_TOLERANCE / 100) | hopeless)) & (
+            passes < _MOST_PASSES
+        )
 
     passes, moments = lax.while_loop(unfinished, add_nodes, (jnp.array(0), _zero(rows, size)))
     return jax.tree.map(lambda total: total / passes, moments)

@@ -52,7 +52,7 @@ def test_bad_x():
     ]:
         with pytest.raises(jt.InputError, match=message):
             jt.fit(LOGISTIC, Y, x)
-    with pytest.raises(jt.InputError, match="y is 2.0 in row 0"):
+    with pytest.raises(jt.InputError, match=r"y is 2\.0 in row 0"):
         jt.fit(LOGISTIC, np.r_[2.0, Y[1:]], X)
     with pytest.raises(jt.InputError, match=r"must start with \(2, 200\)"):
         jt.fit(LOGISTIC, np.stack([Y, Y]), X.T, batched=True)

@@ -72,7 +72,7 @@ def test_no_events_is_an_estimate_on_the_edge(model, outcome):
 
 
 def test_wald_test_alone_refuses_an_edge():
-    with pytest.raises(jt.FitError, match="edge.*lr_test"):
+    with pytest.raises(jt.FitError, match=r"edge.*lr_test"):
         jt.wald_test(jt.models.bernoulli(), np.zeros(20), null={"p": 0.1})
 
 

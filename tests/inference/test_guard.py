@@ -39,7 +39,7 @@ KINKED = jt.Model(hand_written_logit, {"slope": jt.real(0.0)})
 
 
 def test_hand_written_softplus_is_refused_at_zero_only():
-    with pytest.raises(jt.FitError, match="jax.nn.softplus"):
+    with pytest.raises(jt.FitError, match=r"jax\.nn\.softplus"):
         jt.score_test(KINKED, Y, X[:, 1], null={"slope": 0.0})
     right = jt.lr_test(LOGISTIC, Y, X[:, [1]], null={"beta": 0.0})
     assert_allclose(jt.lr_test(KINKED, Y, X[:, 1], null={"slope": 0.0}).statistic, right.statistic)

@@ -155,7 +155,8 @@ def test_a_model_without_a_sampler():
 _STUDY = """
 import resource, sys, jaxtests as jt
 def study(reps, **options):
-    jt.power(jt.models.exponential(), truth={"rate": 1.0}, null={"rate": 1.0}, n=2, reps=reps, **options)
+    one = {"rate": 1.0}
+    jt.power(jt.models.exponential(), truth=one, null=one, n=2, reps=reps, **options)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 """
 

@@ -21,8 +21,8 @@ from jaxtests.base.status import Status
 _RUNNING = -1
 # Below this decrement, differences of the log-likelihood are too near rounding to judge a step by.
 _NOISE = 1e-6
-#: On an asymptote the decrement is the gain still to come. Below this, the climb is over.
-LAST_GAIN = 1e-11
+# On an asymptote the decrement is the gain still to come. Below this, the climb is over.
+_LAST_GAIN = 1e-11
 _ASYMPTOTE_STEPS = 4
 _LONGEST_LOG_STEP = 3.0
 _SHORTEST_STEP = 1e-12
@@ -33,8 +33,8 @@ class Stopping(NamedTuple):
 
     passes: Array
     tolerance: Array
-    #: The tolerance on an asymptote.
-    last_gain: Array = np.float64(LAST_GAIN)
+    #: Leave an asymptote in positive parameters at once, without waiting for signs of rounding.
+    early: Array = np.False_
 
 
 class Direction(NamedTuple):
@@ -65,6 +65,8 @@ class _State(NamedTuple):
     steady: Array
     #: How many steps in a row gained almost nothing and yet changed the variances.
     drift: Array
+    #: How far the decrement's last fall was from 1/e, which is its fall along an exponential.
+    misfit: Array
 
 
 def maximise(
@@ -107,12 +109,19 @@ def maximise(
 
         stepped = accepted & ~opening
         change = abs(diagonal(direction.inverse) - diagonal(before.direction.inverse))
-        unchanged = jnp.all(change <= 0.05 * diagonal(direction.inverse))
+        settled = change <= 0.05 * diagonal(direction.inverse)
+        unchanged = settled.all()
         steady = jnp.where(stepped, unchanged & (state.length == 1), state.steady)
         decrement, last_decrement = direction.decrement, before.direction.decrement
         drifting = ~unchanged & (decrement < 0.1) & (decrement > 0.02 * last_decrement)
         drift = jnp.where(stepped, jnp.where(drifting, state.drift + 1, 0), state.drift)
-        length = _next_length(space, chart, point, direction, state.length, accepted | opening)
+        misfit = jnp.where(stepped, abs(decrement / last_decrement * np.e - 1), state.misfit)
+        by_factors = stepped & jnp.all(settled | chart.logged) & (drift >= 2)
+        levelled = (drift >= _ASYMPTOTE_STEPS) & (decrement < _LAST_GAIN)
+        levelled |= by_factors & _blurred(
+            decrement, misfit, (misfit > state.misfit) | stopping.early
+        )
+        length = jnp.where(accepted | opening, 1.0, 0.3 * state.length)
 
         definite = direction.pivots.min() > SINGULAR_PIVOT
         negligible = jnp.all(abs(chart.push(direction.step)) <= 1e-9 * abs(point.theta))
@@ -123,22 +132,32 @@ def maximise(
             Status.OK: definite
             & (steady | negligible)
             & ((decrement < stopping.tolerance) | at_rounding),
-            Status.SEPARATED: definite
-            & (drift >= _ASYMPTOTE_STEPS)
-            & (decrement < stopping.last_gain),
-            Status.SINGULAR: ~definite & (decrement < LAST_GAIN),
+            Status.SEPARATED: definite & levelled,
+            Status.SINGULAR: ~definite & (decrement < _LAST_GAIN),
             Status.NOT_CONVERGED: stalled | (state.passes + 1 >= stopping.passes),
         }
         status = jnp.where(running, first_that_holds(endings, _RUNNING), before.status)
         earlier = jnp.where(stepped, before.direction.inverse, before.earlier_inverse)
         proposal = chart.move(space, point.theta, length * direction.step)
         solution = Solution(point, direction, earlier, status)
-        return _State(solution, proposal, length, state.passes + 1, steady, drift)
+        return _State(solution, proposal, length, state.passes + 1, steady, drift, misfit)
 
-    opening = _State(unsolved, start, jnp.ones(()), jnp.array(0), jnp.array(False), jnp.array(0))
+    opening = _State(
+        unsolved, start, jnp.ones(()), jnp.array(0), jnp.array(False), jnp.array(0), jnp.ones(())
+    )
     return lax.while_loop(
         lambda s: any_lane(s.solution.status == _RUNNING), advance, opening
     ).solution
+
+
+def _blurred(decrement: Array, misfit: Array, worsening: Array) -> Array:
+    """Whether to leave an asymptote in positive parameters now, and extrapolate the rest.
+
+    As a df or a size grows, a difference of gammaln terms turns into rounding error. That shows as
+    a fit to the exponential that was good and worsens, or one that is still poor very near the end.
+    """
+    was_good = (misfit > 1e-6) & (misfit < 0.03) & worsening & (decrement < 1e-3)
+    return was_good | ((misfit > 1e-3) & (misfit < 0.35) & (decrement < 1e-5))
 
 
 def nowhere(theta: Array) -> Point:
@@ -173,7 +192,10 @@ def newton_direction(space: Space, chart: Chart, point: Point, fixed: Array) -> 
     information = jnp.where(identity & (information == 0), -abs(gradient) / reach, information)
     inverse, pivots = invert(information, moving)
     step = (inverse * gradient).sum(1)
-    return Direction(step, (step * gradient).sum(), inverse, pivots)
+    decrement = (step * gradient).sum()
+    if chart.scale is not None:
+        step = _limited(step, gradient, chart.logged)
+    return Direction(step, decrement, inverse, pivots)
 
 
 def _finite(point: Point, fixed: Array) -> Array:
@@ -207,12 +229,9 @@ def _improves(space: Space, before: Solution, trial: Point) -> Array:
     return improves & ~jnp.any(landed & (trapped | spurious))
 
 
-def _next_length(
-    space: Space, chart: Chart, point: Point, direction: Direction, last: Array, fresh: Array
-) -> Array:
-    """The share of the Newton step to try: all of it from a new point, less after a rejection."""
-    full, shorter = jnp.ones(()), 0.3 * last
-    if chart.scale is not None:
-        longest = jnp.max(jnp.where(chart.logged, abs(direction.step), 0.0))
-        full = _LONGEST_LOG_STEP / jnp.maximum(longest, _LONGEST_LOG_STEP)
-    return jnp.where(fresh, full, shorter)
+def _limited(step: Array, gradient: Array, logged: np.ndarray) -> Array:
+    """Keep steps in logs short: shrink the whole step, or clip those entries if that is steeper."""
+    longest = jnp.max(jnp.where(logged, abs(step), 0.0))
+    shrunk = step * (_LONGEST_LOG_STEP / jnp.maximum(longest, _LONGEST_LOG_STEP))
+    clipped = jnp.where(logged, jnp.clip(step, -_LONGEST_LOG_STEP, _LONGEST_LOG_STEP), step)
+    return jnp.where(((clipped - shrunk) * gradient).sum() > 0, clipped, shrunk)

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxtests.base.data import Rows, as_columns
+from jaxtests.base.data import Rows, as_columns, one_row
+from jaxtests.base.indexing import misindexed
 from jaxtests.base.model import Builtin, Function, Model, Support
 from jaxtests.base.parameters import Parameter, real
 from jaxtests.base.runtime import Array, Tree
@@ -52,6 +53,14 @@ class Problem(NamedTuple):
     def density(self, params: Params, row: tuple[Tree, Tree]) -> Array:
         y, x = row
         return self.logpdf(params, y, *covariates(x))
+
+    def misindexed(self, theta: Array, rows: Rows) -> Array:
+        """Which rows index past the end of an array in a way that changes their log-density."""
+        params, data = self.params(theta), (rows.y, rows.x)
+        at_fault = None if self.traits.trusted else misindexed(self.density, params, one_row(data))
+        return (
+            np.zeros(1, bool) if at_fault is None else jax.vmap(at_fault, (None, 0))(params, data)
+        )
 
     def first_guess(self, rows: Rows) -> Array:
         """The model's start from the data where that is a possible value, else the declared one."""

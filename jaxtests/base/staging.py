@@ -31,11 +31,16 @@ class Staged(NamedTuple):
     finish: Callable[[Tree, list[Array]], Array]
 
 
+def flat_jaxpr(function: Callable[..., Array], *arguments: Tree) -> core.ClosedJaxpr:
+    """The jaxpr of `function`, with its `jit` calls opened and its slow primitives replaced."""
+    shapes = spec(arguments)
+    nested = jax.make_jaxpr(function)(*shapes)
+    return jax.make_jaxpr(lambda *a: _inline(nested, jax.tree.leaves(a)))(*shapes)
+
+
 def stage(logpdf: Callable[[Tree, Tree], Array], params: Tree, row: Tree) -> Staged:
     """Stage `logpdf(params, row)`, given the shapes of its arguments."""
-    shapes = spec((params, row))
-    nested = jax.make_jaxpr(logpdf)(*shapes)
-    closed = jax.make_jaxpr(lambda *a: _inline(nested, jax.tree.leaves(a)))(*shapes)
+    closed = flat_jaxpr(logpdf, params, row)
     jaxpr, count = closed.jaxpr, len(jax.tree.leaves(params))
     param_vars, row_vars = jaxpr.invars[:count], jaxpr.invars[count:]
 
@@ -73,7 +78,6 @@ def _variables(atoms: Sequence[Tree]) -> list[Tree]:
 
 
 def _inline(closed: core.ClosedJaxpr, operands: Sequence[Array]) -> list[Array]:
-    """Evaluate a jaxpr with its `jit` calls opened and its slow primitives replaced."""
     jaxpr = closed.jaxpr
     given = zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *operands], strict=True)
     environment = execute(jaxpr.eqns, dict(given), _apply)

@@ -25,7 +25,7 @@ class Status(enum.IntEnum):
     INDEFINITE = 8
     #: The tested parameters are aliased, or the null model already separates the data completely.
     NOTHING_TO_TEST = 9
-    #: The data hold NaN, infinity or a value outside the model's support.
+    #: The data hold NaN, infinity, a value outside the support or an index out of range.
     INVALID_DATA = 10
     #: Autodiff disagrees with finite differences at the reported point.
     BAD_DERIVATIVES = 11

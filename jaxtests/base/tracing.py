@@ -174,6 +174,13 @@ def _explain(error: Exception, role: str) -> str:
             "it passes a value to NumPy, SciPy, math or float(). Use jax.numpy and jax.scipy "
             "instead: jnp.log for np.log, jax.scipy.stats.norm.logpdf for scipy's, and so on."
         )
+    elif "Indexer must have integer" in str(error):
+        advice = "it uses floats as an index. Pass that column as integers, or write .astype(int)."
+    elif isinstance(error, IndexError):
+        advice = (
+            f"{error} It gets ONE row of y and x; if all of y is one observation, such as a "
+            "dependent series, pass y[None]."
+        )
     elif isinstance(error, KeyError):
         advice = f"it looks up {error}, which is not among the parameters, data or settings given."
     else:

@@ -89,14 +89,14 @@ def make_job(
     methods: tuple[int, ...] = ()
     if "score" in tests or question.wants_information:
         problem, methods = _information_methods(model, problem, question, dtypes, size)
+    stopping = Stopping(
+        np.int64(PATIENT_PASSES), np.float64(_LR_TOLERANCE if tests == ("lr",) else _FINE_TOLERANCE)
+    )
     job = Job(
         Plan(tests, methods, traced=is_tracing()),
         problem,
         null,
-        Stopping(
-            np.int64(PATIENT_PASSES),
-            np.float64(_LR_TOLERANCE if tests == ("lr",) else _FINE_TOLERANCE),
-        ),
+        stopping,
         afresh=np.False_,
         weights=data.row_weights(bound.subject.nobs, size),
         x=None,

@@ -56,11 +56,12 @@ _RESCUES = (
 def run_single(kernel: Kernel, job: Job, lane: Lane) -> Tree:
     """Run a kernel on one data set until it has an answer or every attempt has failed."""
 
-    def run(attempt: Attempt, _: np.ndarray) -> Tree:
-        return jax.tree.map(lambda a: np.array(a)[None], _try(attempt, run_one, kernel, job, lane))
+    def run(attempt: Attempt, _: np.ndarray, known: np.ndarray | None) -> Tree:
+        results = _try(attempt, run_one, kernel, job, lane, None if known is None else known[0])
+        return jax.tree.map(lambda a: np.array(a)[None], results)
 
-    results = jax.tree.map(lambda a: a[0], _escalate(run, (_PATIENT, *_RESCUES), np.zeros(1, int)))
-    return _guarded(job, lane, results)
+    results = _escalate(run, (_PATIENT, *_RESCUES), np.zeros(1, int))
+    return _guarded(job, lane, jax.tree.map(lambda a: a[0], results))
 
 
 def run_traced(kernel: Kernel, job: Job, lane: Lane) -> Tree:
@@ -89,8 +90,12 @@ def run_round(
 ) -> Tree:
     """Likewise for the replicates in `indices`, whose data `lanes` fetches or simulates."""
 
-    def run(attempt: Attempt, chosen: np.ndarray) -> Tree:
-        return engine.map(lambda call: _try(attempt, call.run, kernel, job, lanes(call)), chosen)
+    def run(attempt: Attempt, chosen: np.ndarray, known: np.ndarray | None) -> Tree:
+        def work(call: Call) -> Tree:
+            theirs = None if known is None else known[np.searchsorted(chosen, call.indices)]
+            return _try(attempt, call.run, kernel, job, lanes(call), theirs)
+
+        return engine.map(work, chosen)
 
     def check(call: Call) -> Array:
         return call.run(
@@ -106,15 +111,20 @@ def run_round(
 
 
 def _escalate(
-    run: Callable[[Attempt, np.ndarray], Tree], attempts: tuple[Attempt, ...], indices: np.ndarray
+    run: Callable[[Attempt, np.ndarray, np.ndarray | None], Tree],
+    attempts: tuple[Attempt, ...],
+    indices: np.ndarray,
 ) -> Tree:
-    results = run(attempts[0], indices)
+    results = run(attempts[0], indices, None)
     for attempt in attempts[1:]:
         if results.status.max() < FIRST_FAILURE:
             break
         again = np.flatnonzero(np.isin(results.status, attempt.treats).any(1))
         if again.size:
-            retried = run(attempt, indices[again])
+            # A stage that has succeeded starts from its estimate, unless it is known to be local.
+            local = (results.status[again] == Status.BELOW_NULL).any(1)
+            known = np.where(local[:, None, None], np.nan, results.theta[again])
+            retried = run(attempt, indices[again], known)
             no_worse = _failures(retried.status) <= _failures(results.status[again])
             for old, new in zip(jax.tree.leaves(results), jax.tree.leaves(retried), strict=True):
                 old[again[no_worse]] = new[no_worse]
@@ -126,12 +136,17 @@ def _failures(status: np.ndarray) -> np.ndarray:
     return (status >= FIRST_FAILURE).sum(1) + (status == Status.NOT_FINITE).any(1) / 2
 
 
-def _try(attempt: Attempt, run: Runner, kernel: Kernel, job: Job, lane: Lane) -> Tree:
+def _try(
+    attempt: Attempt, run: Runner, kernel: Kernel, job: Job, lane: Lane, known: Array | None
+) -> Tree:
     problem, plan = job.problem, job.plan
     # A concave likelihood needs no better start.
     if attempt.starts != "own" and not problem.traits.canonical:
         improve = searched_starts if attempt.starts == "searched" else shaken_starts
         lane = lane._replace(starts=run(improve, job, lane))
+    if known is not None:
+        possible = np.isfinite(known) & ((known > 0) | ~problem.space.layout.mask("positive"))
+        lane = lane._replace(starts=np.where(possible.all(-1, keepdims=True), known, lane.starts))
     plan = dataclasses.replace(
         plan,
         rebased=attempt.rebased and problem.space.layout.size <= MOST_REBASED,
@@ -139,7 +154,7 @@ def _try(attempt: Attempt, run: Runner, kernel: Kernel, job: Job, lane: Lane) ->
     )
     stopping = job.stopping._replace(passes=np.int64(attempt.passes))
     if attempt.short_of_edges:
-        stopping = stopping._replace(last_gain=np.float64(1e-4))
+        stopping = stopping._replace(early=np.True_)
         job = job._replace(
             problem=problem._replace(space=problem.space._replace(inset=np.float64(1e-6)))
         )

@@ -23,11 +23,13 @@ _CAUSES = {
     ),
     Status.NOT_CONVERGED: (
         "no maximum was found. The likelihood may be unbounded (constant data, or too few rows), "
-        "or not smooth at its peak. Check the data and the declared ranges, or give a closer start."
+        "not smooth at its peak, or highest at a limit that no declared range states, such as "
+        "p + d = 0 (reparametrise so that one does). Check these, or give a closer start."
     ),
     Status.NOT_FINITE: (
         "the log-likelihood or its derivatives are not finite at any start that was tried. Check "
-        "the declared ranges and the start, and guard the arguments of log, sqrt and / in logpdf."
+        "the declared ranges and the start, and guard the arguments of log, sqrt and / in logpdf: "
+        "it must be finite at the null's values too."
     ),
     Status.SINGULAR: (
         "the likelihood has no strict maximum in {flat}: it is flat, unbounded or kinked there, so "
@@ -51,7 +53,10 @@ _CAUSES = {
         "there is nothing to test: the tested parameters are aliased with others, or the null "
         "model already separates the data completely. Remove the terms that do so."
     ),
-    Status.INVALID_DATA: "the data hold NaN, infinity or a value outside the model's support.",
+    Status.INVALID_DATA: (
+        "the data hold NaN, infinity, a value outside the model's support, or an index that is "
+        "outside its array. Codes used as indices must run from 0."
+    ),
     Status.BAD_DERIVATIVES: (
         "automatic derivatives of logpdf disagree with finite differences. Known causes: "
         "betaln, and so beta.logpdf and betabinom.logpmf, at a == b (write three gammaln terms); "
@@ -113,6 +118,8 @@ def refuse(analysis: Analysis, status: int, flags: Array) -> NoReturn:
     """Raise the error of a single call that has no answer."""
     if status == Status.NOT_FINITE:
         _blame_rows(analysis)
+    if status == Status.INVALID_DATA:
+        _blame_indices(analysis)
     message = cause(status, analysis.subject, flags)
     error = SeparationError if status == Status.SEPARATED else FitError
     raise error(f"{message} (throw=False returns the status instead of raising.)")
@@ -129,4 +136,14 @@ def _blame_rows(analysis: Analysis) -> None:
         raise InputError(
             f"logpdf is {values[bad[0]]} in row {listing(bad, 5)}, at every start tried. "
             "Those values are probably outside the model's support: correct or drop them."
+        )
+
+
+def _blame_indices(analysis: Analysis) -> None:
+    job, lane = analysis.job, analysis.lane
+    at_fault = job.problem.misindexed(stage_starts(job, lane)[0][-1], rows_of(job, lane))
+    if (bad := np.flatnonzero(np.asarray(at_fault)[: analysis.subject.nobs])).size:
+        raise InputError(
+            f"in row {listing(bad, 5)}, logpdf indexes outside an array with the data. "
+            "Codes must run from 0 to its length less 1: recode them, or lengthen the array."
         )

@@ -99,7 +99,7 @@ class Estimate(NamedTuple):
     covariance: Array
     #: The maximum, or the supremum.
     loglik: Array
-    #: On the parameters' own scale: exactly on an edge, infinite where so, NaN where aliased.
+    #: On the parameters' own scale: an exact edge, infinite where so, NaN where aliased or failed.
     theta: Array
     flags: Array
     status: Array
@@ -148,6 +148,10 @@ def _fits(job: Job, lane: Lane) -> Estimate:
     starts, fixed = stage_starts(job, lane)
     fits = lax.scan(one_stage, nowhere(starts[0]), (starts, fixed))[1]
     valid = rows._replace(x=None).valid(problem.support)
+    reached = (
+        fits.point.theta[-1] if fits.basis is None else fits.basis.matrix[-1] @ fits.point.theta[-1]
+    )
+    valid &= ~problem.misindexed(lax.stop_gradient(reached), rows).any()
     # NaN or infinity in a linear predictor always fails the fit, so only then is the design read.
     suspect = jnp.any(fits.status >= FIRST_FAILURE) | (problem.traits.linear is None)
     invalid = ~only_if(suspect, lambda: valid & rows._replace(y=None).valid(None), valid)
@@ -198,7 +202,7 @@ def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | Non
     outward = jnp.where(logged, abs(step) > 0.01, step * theta > 3e-3 * theta**2)
     limit = jnp.where(logged, jnp.where(step > 0, np.inf, 0.0), jnp.sign(theta) * np.inf)
     theta = jnp.where(growing, jnp.where(outward, limit, np.nan), theta)
-    flags = jnp.where(growing, jnp.where(logged & outward, Flag.EDGE, Flag.INFINITE), Flag.NONE)
+    flags = jnp.where(growing, jnp.where(logged, Flag.EDGE, Flag.INFINITE), Flag.NONE)
     # The gain still to come: half the decrement under a parabola, all of it along an exponential.
     gain = direction.decrement * jnp.where(asymptote, 1.0, 0.5)
     if layout.has("bounded", "simplex"):
@@ -227,8 +231,7 @@ def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | Non
         {
             Status.NOT_FINITE: (solution.status == Status.NOT_FINITE) | ~jnp.isfinite(point.value),
             Status.SINGULAR: (solution.status == Status.SINGULAR) | flat.any() | finite_flat,
-            Status.NOT_CONVERGED: (solution.status == Status.NOT_CONVERGED)
-            | (gain > jnp.where(separated, 1e-8, 1e-2)),
+            Status.NOT_CONVERGED: (solution.status == Status.NOT_CONVERGED) | (gain > 1e-2),
             Status.SEPARATED: separated,
             Status.EDGE: jnp.any(flags == Flag.EDGE),
         },
@@ -237,6 +240,7 @@ def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | Non
     flags = jnp.where(
         status >= FIRST_FAILURE, jnp.where(flat | growing, Flag.FLAT, Flag.NONE), flags
     )
+    theta = jnp.where(status >= FIRST_FAILURE, np.nan, theta)
     return Estimate(point, covariance, point.value + gain, theta, flags, status, basis)
 
 

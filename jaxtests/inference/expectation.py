@@ -134,7 +134,7 @@ def _over_y(rule: quadrature.Rule) -> Callable[[Request], tuple[Array, Array]]:
 
 
 def _is_centred(request: Request, score: Array, variance: Array, most: Array) -> Array:
-    """Whether each squared z of the score is at most `most`, along the ways the parameters can move."""
+    """Whether each squared z of the score is at most `most`, in the possible directions."""
     needed = request.needed
     chart = request.problem.space.chart(request.point.theta, ~needed)
     variances = diagonal(chart.pull_matrix(jnp.where(needed[:, None] & needed, variance, 0.0)))

@@ -62,7 +62,7 @@ def information_at(job: Job, lane: Lane) -> Informed:
     request = Request(problem, rows, point, jnp.ones(len(theta), bool), lane.seed, job.draws)
     matrix, method = information_by(job.plan, request)
     failures = {
-        Status.INVALID_DATA: ~rows.valid(problem.support),
+        Status.INVALID_DATA: ~rows.valid(problem.support) | problem.misindexed(theta, rows).any(),
         Status.NO_INFORMATION: method < 0,
         Status.UNDEFINED: ~jnp.isfinite(matrix).all(),
     }

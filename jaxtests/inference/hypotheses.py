@@ -18,6 +18,9 @@ from jaxtests.inference.statistics import TESTS, run_tests
 from jaxtests.support.errors import InputError, unknown
 from jaxtests.support.tables import Result, Table
 
+# Found only after the fits, which then look complete but mean nothing.
+_WRONG_FITS = np.array([Status.INVALID_DATA, Status.BAD_DERIVATIVES, Status.INVALID_NULL])
+
 
 class Options(TypedDict, total=False):
     """The options that the four test functions share; `trinity` describes them."""
@@ -182,12 +185,18 @@ def _run(
     question = Question(tests, null, options.get("information"), options.get("settings"))
     analysis = prepare(model, y, x, question, batched=options.get("batched", False), throw=throw)
     outcome = analysis.run(run_tests, options.get("progress"))
-    statistic = namespace(outcome).where(outcome.status < FIRST_FAILURE, outcome.statistic, np.nan)
+    xp = namespace(outcome)
+    statistic = xp.where(outcome.status < FIRST_FAILURE, outcome.statistic, np.nan)
     # With an LR test in hand, `trinity` has an answer; its table says why another test is missing.
     if throw and analysis.is_single and np.isnan(statistic[0]):
         diagnosis.refuse(analysis, outcome.status[0], outcome.flags)
+    unusable = xp.isin(outcome.status[..., :1, None], _WRONG_FITS)
     fits = Fits(
-        outcome.theta, outcome.loglik, outcome.flags, analysis.job.plan.stages, analysis.subject
+        xp.where(unusable, np.nan, outcome.theta),
+        outcome.loglik,
+        outcome.flags,
+        analysis.job.plan.stages,
+        analysis.subject,
     )
     return [
         ChiSquareTest(

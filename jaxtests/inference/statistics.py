@@ -56,11 +56,7 @@ def run_tests(job: Job, lane: Lane) -> Outcome:
     )
     statistic = jnp.where(status < FIRST_FAILURE, statistic, np.nan)
     by_stage = [
-        (
-            jnp.where(fit.status < FIRST_FAILURE, fit.theta, np.nan),
-            jnp.where(fit.status < FIRST_FAILURE, fit.loglik, np.nan),
-            fit.flags,
-        )
+        (fit.theta, jnp.where(fit.status < FIRST_FAILURE, fit.loglik, np.nan), fit.flags)
         for fit in fits.values()
     ]
     return Outcome(

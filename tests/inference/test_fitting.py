@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.scipy import stats as jstats
+from jax.scipy.special import gammaln
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -177,3 +178,18 @@ def test_start_hook_picks_the_mode():
         start=lambda y, weights: {"loc": y @ weights / weights.sum()},
     )
     assert 10 < jt.fit(model, [-20.0, 9.6, 10.0, 10.3, 10.9]).params["loc"] < 10.3
+
+
+def test_a_textbook_formula_is_not_followed_into_rounding_error(rng):
+    def logpdf(params, y):
+        size, mean = params["size"], params["mean"]
+        ways = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
+        return ways + size * jnp.log(size / (size + mean)) + y * jnp.log(mean / (size + mean))
+
+    own = jt.Model(logpdf, {"mean": jt.positive(), "size": jt.positive()})
+    ys, null = rng.negative_binomial(15, 5 / 6, (500, 15)), {"mean": 3.0}
+    ours = jt.lr_test(own, ys, null=null, batched=True)
+    stable = jt.lr_test(jt.models.negative_binomial(), ys, null=null, batched=True)
+    assert_allclose(ours.statistic, stable.statistic, atol=1e-5)
+    clear = abs(ys.var(1) - ys.mean(1)) > 0.01
+    assert list(np.isinf(ours.params["size"])[clear]) == list((ys.var(1) < ys.mean(1))[clear])

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 _SCRIPT = """
-import resource, time
+import re, time
 import jax, jaxtests as jt
 from experiments.benchmarks.weibull import model as own
 model = {model}
@@ -13,7 +13,8 @@ for _ in range(2):
     began = time.perf_counter()
     jt.power(model, truth=dict(shape=1.3, scale=2.0), null=dict(shape=1.0), n=50, reps={reps})
     times.append(time.perf_counter() - began)
-print(*times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+# Not getrusage, whose peak a child inherits from its parent.
+print(*times, int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1024)
 """
 
 

@@ -125,7 +125,7 @@ def plan_study(
         x=data.cast(data.pad(design, size), dtypes[1]), draws=np.int64(_INFORMATION_DRAWS)
     )
     # Without a start from the data, the truth is the best start there is, in any units.
-    own_start = model.start is not None or job.problem.traits.canonical
+    own_start = model.start is not None
     starts = np.tile(np.full_like(theta, np.nan) if own_start else theta, (len(job.plan.stages), 1))
     empty = jax.tree.map(lambda like: np.empty(0, like.dtype), dtypes)
     return (

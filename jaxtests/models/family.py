@@ -28,7 +28,7 @@ class Family:
     logpdf: Function
     #: `draw(key, shape, [x], **params)`
     draw: Function
-    #: `start(y, weights, **fixed)`, where the weights sum to 1.
+    #: `start(y, [x], weights, **fixed)`, where the weights sum to 1.
     start: Callable[..., Params] | None = None
     #: `information(**params)`, for one observation.
     information: Callable[..., Entries] | None = None
@@ -70,9 +70,10 @@ class Family:
     def _sample(self, fixed: Params, key: Array, params: Params, *x: Array) -> Array:
         return self._draw(fixed, key, params, 1, *(jnp.asarray(row)[None] for row in x))[0]
 
-    def _start(self, fixed: Params, y: Array, weights: Array) -> Params:
+    def _start(self, fixed: Params, *data: Array) -> Params:
         assert self.start is not None
-        guesses = self.start(y, weights / weights.sum(), **fixed)
+        *rows, weights = data
+        guesses = self.start(*rows, weights / weights.sum(), **fixed)
         return {name: guess for name, guess in guesses.items() if name not in fixed}
 
     def _information(self, fixed: Params, params: Params) -> Array:

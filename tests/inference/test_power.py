@@ -153,16 +153,19 @@ def test_a_model_without_a_sampler():
 
 
 _STUDY = """
-import resource, sys, jaxtests as jt
+import re, jaxtests as jt
 def study(reps, **options):
     one = {"rate": 1.0}
     jt.power(jt.models.exponential(), truth=one, null=one, n=2, reps=reps, **options)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def peak():
+    # Not getrusage, whose peak a child inherits from its parent.
+    return int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_memory_does_not_grow_with_replicates():
-    script = _STUDY + "print(study(100_000), study(10_000_000))"
+    script = _STUDY + "study(100_000); print(peak()); study(10_000_000); print(peak())"
     few, many = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
     # One float64 kept for each replicate would add 80 MB, which is over 15%.
     assert many < 1.05 * few

@@ -9,6 +9,7 @@ import hashlib
 import operator
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -31,11 +32,13 @@ MOST_REPLICATES = 2**32
 
 _CACHE_NUMBERS = 2**19
 _WIDEST_CPU_TILE = 256
-_TILES_PER_CALL = 8
+_TILES_PER_CALL = 16
 _WIDEST_GPU_TILE = 2**17
 # The share of a card's memory that a tile's working set is sized to; XLA's temporaries add to it.
 _GPU_SHARE = 1 / 16
 _ROUND = 2**16
+_ALIGNMENT = 64
+_STAGED_BYTES = range(2**17, 2**24)
 _QUIET_SECONDS = 2.0
 
 
@@ -100,6 +103,29 @@ def run_tiles(kernel: Kernel, width: int, shared: Tree, lanes: Tree, count: Arra
     return jax.tree.map(lambda a: a.reshape(size, *a.shape[2:]), results)
 
 
+_THREAD = threading.local()
+
+
+def _staged(slot: int, array: Array) -> Array:
+    """A copy in this thread's buffer, aligned so that XLA reads it in place.
+
+    XLA's own copy would go to new memory, and the page faults can cost a quarter of a call.
+    """
+    if not isinstance(array, np.ndarray) or array.nbytes not in _STAGED_BYTES:
+        return array
+    buffers = vars(_THREAD)
+    if len(buffer := buffers.get(str(slot), ())) < array.nbytes + _ALIGNMENT:
+        buffer = buffers[str(slot)] = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    staged = np.ndarray(array.shape, array.dtype, buffer, -buffer.ctypes.data % _ALIGNMENT)
+    staged[...] = array
+    return staged
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "jaxtests")
+
+
 class Call(NamedTuple):
     """One call's replicates. `indices` is padded to the call's size; the first are `wanted`."""
 
@@ -108,7 +134,13 @@ class Call(NamedTuple):
     width: int
 
     def run(self, kernel: Kernel, shared: Tree, lanes: Tree) -> Tree:
-        return run_tiles(kernel, self.width, shared, lanes, np.int64(self.wanted))
+        leaves, structure = jax.tree.flatten(lanes)
+        lanes = jax.tree.unflatten(
+            structure, [_staged(*numbered) for numbered in enumerate(leaves)]
+        )
+        results = run_tiles(kernel, self.width, shared, lanes, np.int64(self.wanted))
+        # The staging buffers must be free again before this thread's next call.
+        return jax.block_until_ready(results)
 
     def take(self, data: Tree) -> Tree:
         """These replicates' part of arrays on the host, without a copy where they are in a run."""
@@ -130,9 +162,6 @@ class Engine:
         self._exits = contextlib.ExitStack()
 
     def __enter__(self) -> "Engine":
-        self._pool = ThreadPoolExecutor(self.tiling.threads, "jaxtests")
-        # After Ctrl-C, only the calls already running are finished.
-        self._exits.callback(self._pool.shutdown, wait=False, cancel_futures=True)
         self._began, self._reached = time.monotonic(), 0
         return self
 
@@ -161,12 +190,17 @@ class Engine:
         # A short job is still shared between the threads, in calls that are not full.
         step = min(size, width * -(-len(indices) // (width * self.tiling.threads)))
         parts = [indices[first : first + step] for first in range(0, len(indices), step)]
-        results = []
-        for part, result in zip(parts, self._pool.map(finish, parts), strict=True):
-            results.append(result)
-            self._reached = max(self._reached, int(part[-1]) + 1)
-            self._show_progress()
-        return join(results)
+        futures = [_pool(self.tiling.threads).submit(finish, part) for part in parts]
+        try:
+            for part, future in zip(parts, futures, strict=True):
+                future.result()
+                self._reached = max(self._reached, int(part[-1]) + 1)
+                self._show_progress()
+        finally:
+            # After Ctrl-C, only the calls already running are finished.
+            for future in futures:
+                future.cancel()
+        return join([future.result() for future in futures])
 
     def _show_progress(self) -> None:
         if self._advance is not None:

@@ -108,8 +108,9 @@ def maximise(
         direction = newton_direction(space, chart, point, fixed)
 
         stepped = accepted & ~opening
-        change = abs(diagonal(direction.inverse) - diagonal(before.direction.inverse))
-        settled = change <= 0.05 * diagonal(direction.inverse)
+        variances = diagonal(direction.inverse)
+        change = abs(variances - diagonal(before.direction.inverse))
+        settled = change <= 0.05 * variances
         unchanged = settled.all()
         steady = jnp.where(stepped, unchanged & (state.length == 1), state.steady)
         decrement, last_decrement = direction.decrement, before.direction.decrement
@@ -125,20 +126,26 @@ def maximise(
 
         definite = direction.pivots.min() > SINGULAR_PIVOT
         negligible = jnp.all(abs(chart.push(direction.step)) <= 1e-9 * abs(point.theta))
+        # What the next step would do to the variances, judging by what the last one did.
+        foreseen = change <= jnp.sqrt(stopping.tolerance * last_decrement / decrement) * variances
+        accurate = (decrement < stopping.tolerance) | (
+            stepped & (decrement < 1e-12) & foreseen.all()
+        )
         at_rounding = stepped & (decrement < _NOISE) & (decrement >= 0.9 * last_decrement)
         stalled = (length < _SHORTEST_STEP) | ~jnp.isfinite(decrement)
         endings = {
             Status.NOT_FINITE: point.value == -np.inf,
-            Status.OK: definite
-            & (steady | negligible)
-            & ((decrement < stopping.tolerance) | at_rounding),
+            Status.OK: definite & (steady | negligible) & (accurate | at_rounding),
             Status.SEPARATED: definite & levelled,
             Status.SINGULAR: ~definite & (decrement < _LAST_GAIN),
             Status.NOT_CONVERGED: stalled | (state.passes + 1 >= stopping.passes),
         }
         status = jnp.where(running, first_that_holds(endings, _RUNNING), before.status)
         earlier = jnp.where(stepped, before.direction.inverse, before.earlier_inverse)
-        proposal = chart.move(space, point.theta, length * direction.step)
+        step = length * direction.step
+        if space.layout.mask("real").all():
+            step -= _curvature_correction(before, point, direction)
+        proposal = chart.move(space, point.theta, step)
         solution = Solution(point, direction, earlier, status)
         return _State(solution, proposal, length, state.passes + 1, steady, drift, misfit)
 
@@ -148,6 +155,25 @@ def maximise(
     return lax.while_loop(
         lambda s: any_lane(s.solution.status == _RUNNING), advance, opening
     ).solution
+
+
+def _curvature_correction(before: Solution, point: Point, direction: Direction) -> Array:
+    """Chebyshev's third-order term, from how the information changed over the last step.
+
+    It is exact for the part of the new step that continues the last one. In the slowest lanes of
+    a tile that is nearly all of it, which saves the tile a pass.
+    """
+    last = point.theta - before.point.theta
+    share = (point.gradient * last).sum() / before.direction.decrement
+    bend = (
+        (point.information - before.point.information) * (2 * direction.step - share * last)
+    ).sum(1)
+    correction = share / 2 * (direction.inverse * bend).sum(1)
+    return jnp.where(
+        (direction.decrement < 0.1 * before.direction.decrement) & jnp.isfinite(correction),
+        correction,
+        0.0,
+    )
 
 
 def _blurred(decrement: Array, misfit: Array, worsening: Array) -> Array:

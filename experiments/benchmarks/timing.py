@@ -18,7 +18,7 @@ class Contender(NamedTuple):
     tolerance: float = 1e-6
 
 
-def race(title: str, ours: Contender, peers: list[Contender], *, turns: int = 9) -> None:
+def race(title: str, ours: Contender, peers: list[Contender], *, turns: int = 15) -> None:
     """Print each contender's first-call and median warm time per data set, and our ratio to it."""
     everyone = [ours, *peers]
     firsts, answers = zip(*(_timed(contender.run) for contender in everyone), strict=True)

@@ -44,12 +44,13 @@ def run(
     plan = sweep.plan(config)
     output.claim(out, plan, overwrite=overwrite)
     results = sweep.run(plan)
-    print(output.summary(plan, results).text(most=None))
     output.write(out, plan, results)
+    print(output.summary(plan, results).text(most=None))
     print(f"Wrote {', '.join(output.FILES)} in {out}")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="jaxtests")
     except (JaxtestsError, OSError) as error:

@@ -48,4 +48,5 @@ def whole_number(name: str, given: object, low: int, high: int) -> int:
         value = float(given)
         if low <= value <= high and value.is_integer():
             return int(value)
-    raise InputError(f"{name} must be a whole number from {low:,} to {high:,}; got {given!r}.")
+    got = f"the text {given!r}" if isinstance(given, str) else repr(given)
+    raise InputError(f"{name} must be a whole number from {low:,} to {high:,}; got {got}.")

@@ -1,8 +1,5 @@
 """The LR test of Weibull shape = 1 from a user's `logpdf`, on 8,192 data sets of 50 rows."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +10,7 @@ from experiments.benchmarks.timing import Contender, race
 from experiments.benchmarks.weibull import logpdf, model
 
 
+# One vmap over all the data sets is its fastest form: tiles on threads are no faster.
 @jax.jit
 @jax.vmap
 def optimistix_lr(y):
@@ -25,14 +23,6 @@ def optimistix_lr(y):
     return 2 * len(y) * (loss(0.0, null) - loss(*full))
 
 
-def optimistix_tiled(ys: np.ndarray) -> np.ndarray:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        tiles = pool.map(
-            lambda tile: np.asarray(optimistix_lr(tile)), ys.reshape(-1, 128, ys.shape[1])
-        )
-        return np.concatenate(list(tiles))
-
-
 def main() -> None:
     ys = 2.0 * np.random.default_rng(0).weibull(1.3, size=(8192, 50))
 
@@ -42,8 +32,5 @@ def main() -> None:
     race(
         "own likelihood: LR test on each of 8,192 Weibull data sets, n = 50",
         Contender("jaxtests", ours),
-        [
-            Contender("optimistix BFGS, vmap", lambda: optimistix_lr(ys), 5),
-            Contender("the same, tiled on threads", lambda: optimistix_tiled(ys)),
-        ],
+        [Contender("optimistix BFGS, vmap", lambda: optimistix_lr(ys), 5)],
     )

@@ -99,4 +99,4 @@ def forward_differentiable(
         value, extra = wrapped(argument)
         return (value, extra), (sum(jnp.tensordot(s, t, t.ndim) for s, t in pairs), None)
 
-    return wrapped  # type: ignore[no-any-return]
+    return wrapped

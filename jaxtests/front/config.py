@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args
 
 import pydantic
 
-from jaxtests.inference.analysis import InformationKind
+from jaxtests.inference.jobs import InformationKind
 from jaxtests.support.errors import InputError, unknown
 
 

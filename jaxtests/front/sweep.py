@@ -18,7 +18,7 @@ from jaxtests.base.model import Model
 from jaxtests.base.parameters import Parameter
 from jaxtests.front import config as configs
 from jaxtests.front.loading import Loader
-from jaxtests.inference.analysis import Question
+from jaxtests.inference.jobs import Question
 from jaxtests.inference.null import as_value, entry_index
 from jaxtests.inference.rates import Study
 from jaxtests.inference.replicates import MOST_ROWS, bind_covariates

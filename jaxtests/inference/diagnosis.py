@@ -7,8 +7,9 @@ import numpy as np
 from jaxtests.base.likelihood import likelihood_of
 from jaxtests.base.runtime import Array, is_concrete
 from jaxtests.base.status import FIRST_FAILURE, Status
-from jaxtests.inference.analysis import Analysis, Subject
+from jaxtests.inference.analysis import Analysis
 from jaxtests.inference.estimation import Flag, rows_of, stage_starts
+from jaxtests.inference.jobs import Subject
 from jaxtests.support.errors import FitError, InputError, SeparationError, listing
 
 _CAUSES = {

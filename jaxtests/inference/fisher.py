@@ -12,9 +12,10 @@ from jaxtests.base.newton import first_that_holds
 from jaxtests.base.runtime import Array, namespace
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference import diagnosis
-from jaxtests.inference.analysis import InformationKind, Question, Settings, prepare
+from jaxtests.inference.analysis import prepare
 from jaxtests.inference.estimation import Flag, Job, Lane, rows_of
 from jaxtests.inference.expectation import Request, information_by
+from jaxtests.inference.jobs import InformationKind, Question, Settings
 from jaxtests.inference.null import parse_point
 
 

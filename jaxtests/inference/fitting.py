@@ -12,8 +12,9 @@ from jaxtests.base.space import Params
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.base.tails import chi2_critical
 from jaxtests.inference import diagnosis
-from jaxtests.inference.analysis import Question, Subject, prepare
+from jaxtests.inference.analysis import prepare
 from jaxtests.inference.estimation import Flag, Job, Lane, estimate
+from jaxtests.inference.jobs import Question, Subject
 from jaxtests.support.errors import InputError, unknown
 from jaxtests.support.tables import Result, Table
 

@@ -11,8 +11,9 @@ from jaxtests.base.space import Params
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.base.tails import chi2_logsf, chi2_sf
 from jaxtests.inference import diagnosis
-from jaxtests.inference.analysis import InformationKind, Question, Settings, Subject, prepare
+from jaxtests.inference.analysis import prepare
 from jaxtests.inference.expectation import Method
+from jaxtests.inference.jobs import InformationKind, Question, Settings, Subject
 from jaxtests.inference.null import NullSpec
 from jaxtests.inference.statistics import TESTS, run_tests
 from jaxtests.support.errors import InputError, unknown

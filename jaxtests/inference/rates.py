@@ -12,7 +12,10 @@ from jaxtests.base.runtime import Array, Tree, is_tracing, require_float64
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.base.tails import chi2_critical
 from jaxtests.inference import diagnosis
-from jaxtests.inference.analysis import (
+from jaxtests.inference.attempts import run_round
+from jaxtests.inference.estimation import Job
+from jaxtests.inference.expectation import Method
+from jaxtests.inference.jobs import (
     InformationKind,
     Question,
     Settings,
@@ -20,9 +23,6 @@ from jaxtests.inference.analysis import (
     footprint,
     suit_rule_to,
 )
-from jaxtests.inference.attempts import run_round
-from jaxtests.inference.estimation import Job
-from jaxtests.inference.expectation import Method
 from jaxtests.inference.null import NullSpec
 from jaxtests.inference.replicates import Simulator, plan_study
 from jaxtests.inference.statistics import TESTS, Outcome, run_tests

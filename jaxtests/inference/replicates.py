@@ -14,8 +14,9 @@ from jaxtests.base.problem import bind_sampler, covariates, key_shape
 from jaxtests.base.runtime import Array, Tree
 from jaxtests.base.space import Layout
 from jaxtests.base.tracing import trace
-from jaxtests.inference.analysis import Bound, Question, Subject, covariate_columns, make_job
+from jaxtests.inference.analysis import covariate_columns
 from jaxtests.inference.estimation import Job, Lane
+from jaxtests.inference.jobs import Bound, Question, Subject, make_job
 from jaxtests.inference.null import parse_point
 from jaxtests.support.errors import InputError, whole_number
 
@@ -44,11 +45,11 @@ class Simulator(NamedTuple):
     dtypes: tuple[Tree, Tree]
 
     def lanes(self, call: Call) -> Lane:
-        return call.run(simulate, self, call.indices)  # type: ignore[no-any-return]
+        return call.run(simulate, self, call.indices)
 
     def replicate(self, index: int) -> tuple[Tree, Tree]:
         lane, count = run_one(simulate, self, np.int64(index)), int(self.weights.sum())
-        return jax.tree.map(lambda a: np.array(a)[:count], (lane.y, data.merge(lane.x, self.x)))  # type: ignore[no-any-return]
+        return jax.tree.map(lambda a: np.array(a)[:count], (lane.y, data.merge(lane.x, self.x)))
 
 
 def simulate(simulator: Simulator, index: Array) -> Lane:

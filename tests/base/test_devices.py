@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 import jaxtests as jt
 from jaxtests.base import engine
 from jaxtests.inference import attempts, fisher, fitting, guard, replicates, statistics
-from jaxtests.inference.analysis import Question, prepare
+from jaxtests.inference.analysis import prepare
+from jaxtests.inference.jobs import Question
 from jaxtests.inference.rates import Study
 from tests import examples
 from tests.models.cases import CASES

@@ -112,8 +112,8 @@ def bind(model: Model, space: Space, row: tuple[Tree, Tree], size: int) -> tuple
     if isinstance(model, Builtin):
         if isinstance(row[0], dict) or row[0].shape:
             raise InputError(
-                f"the {model.name} model takes one number per observation, so y must be a flat array "
-                "or a Series. For many data sets at once, pass batched=True."
+                f"the {model.name} model takes one number per observation, so y must be a flat "
+                "array or a Series. For many data sets, pass batched=True."
             )
         traits = Traits(True, model.linear, model.canonical)
         hooks = model.start, model.information, model.support

@@ -9,7 +9,6 @@ import hashlib
 import operator
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +21,7 @@ from jax import lax
 
 from jaxtests.base.data import pad
 from jaxtests.base.runtime import Array, Tree, default_device, on_cpu
+from jaxtests.base.windows import cut, is_window, windowed
 from jaxtests.support.errors import InputError
 
 #: `kernel(shared, lane)`: what to compute for one replicate. It must be a module-level function.
@@ -30,15 +30,15 @@ Kernel = Callable[[Tree, Tree], Tree]
 #: `jax.random.fold_in` wraps at this index.
 MOST_REPLICATES = 2**32
 
-_CACHE_NUMBERS = 2**19
+_CACHE_NUMBERS = 2**18
 _WIDEST_CPU_TILE = 256
-_TILES_PER_CALL = 16
+# A call is long enough to hide Python's overhead, and short enough to stop promptly.
+_CALL_NUMBERS = 2**23
+_MOST_PER_CALL = 2048
 _WIDEST_GPU_TILE = 2**17
 # The share of a card's memory that a tile's working set is sized to; XLA's temporaries add to it.
 _GPU_SHARE = 1 / 16
 _ROUND = 2**16
-_ALIGNMENT = 64
-_STAGED_BYTES = range(2**17, 2**24)
 _QUIET_SECONDS = 2.0
 
 
@@ -59,7 +59,7 @@ def choose_tiling(count: int, footprint: int) -> Tiling:
     if on_cpu():
         width = min(_power_of_two_below(_CACHE_NUMBERS / footprint), _WIDEST_CPU_TILE)
         tiles = min(
-            _power_of_two_below(_TILES_PER_CALL * _CACHE_NUMBERS / footprint), _TILES_PER_CALL
+            _power_of_two_below(_CALL_NUMBERS / (width * footprint)), _MOST_PER_CALL // width
         )
         return Tiling(width, tiles, _cores())
     memory = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 2**32)
@@ -85,14 +85,15 @@ def run_one(kernel: Kernel, shared: Tree, lane: Tree) -> Tree:
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def run_tiles(kernel: Kernel, width: int, shared: Tree, lanes: Tree, count: Array) -> Tree:
     """Run a kernel on the tiles that hold the first `count` lanes."""
-    size = len(jax.tree.leaves(lanes)[0])
-    if size == width:
-        return jax.vmap(kernel, (None, 0))(shared, lanes)
+    size = jax.tree.leaves(lanes, is_window)[0].shape[0]
 
     @jax.jit
     def tile(index: Array) -> Tree:
-        part = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, index * width, width), lanes)
+        part = jax.tree.map(lambda a: cut(a, index * width, width), lanes, is_leaf=is_window)
         return jax.vmap(kernel, (None, 0))(shared, part)
+
+    if size == width:
+        return tile(0)
 
     def store(index: Array, results: Tree) -> Tree:
         return jax.tree.map(lambda whole, part: whole.at[index].set(part), results, tile(index))
@@ -101,24 +102,6 @@ def run_tiles(kernel: Kernel, width: int, shared: Tree, lanes: Tree, count: Arra
     blank = jax.tree.map(lambda s: jnp.zeros((size // width, *s.shape), s.dtype), shapes)
     results = lax.fori_loop(jnp.zeros_like(count), -(-count // width), store, blank)
     return jax.tree.map(lambda a: a.reshape(size, *a.shape[2:]), results)
-
-
-_THREAD = threading.local()
-
-
-def _staged(slot: int, array: Array) -> Array:
-    """A copy in this thread's buffer, aligned so that XLA reads it in place.
-
-    XLA's own copy would go to new memory, and the page faults can cost a quarter of a call.
-    """
-    if not isinstance(array, np.ndarray) or array.nbytes not in _STAGED_BYTES:
-        return array
-    buffers = vars(_THREAD)
-    if len(buffer := buffers.get(str(slot), ())) < array.nbytes + _ALIGNMENT:
-        buffer = buffers[str(slot)] = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
-    staged = np.ndarray(array.shape, array.dtype, buffer, -buffer.ctypes.data % _ALIGNMENT)
-    staged[...] = array
-    return staged
 
 
 @functools.cache
@@ -136,10 +119,10 @@ class Call(NamedTuple):
     def run(self, kernel: Kernel, shared: Tree, lanes: Tree) -> Tree:
         leaves, structure = jax.tree.flatten(lanes)
         lanes = jax.tree.unflatten(
-            structure, [_staged(*numbered) for numbered in enumerate(leaves)]
+            structure, [windowed(*numbered) for numbered in enumerate(leaves)]
         )
         results = run_tiles(kernel, self.width, shared, lanes, np.int64(self.wanted))
-        # The staging buffers must be free again before this thread's next call.
+        # This thread's buffers must be free again before its next call.
         return jax.block_until_ready(results)
 
     def take(self, data: Tree) -> Tree:

@@ -5,7 +5,7 @@ import platform
 
 import jax
 
-WORKLOADS = ["logistic_batch", "own_likelihood", "small_job", "power_study"]
+WORKLOADS = ["logistic_batch", "own_likelihood", "small_job", "power_study", "gpu"]
 
 parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks")
 parser.add_argument("--only", choices=WORKLOADS, action="append", help="run this workload only")

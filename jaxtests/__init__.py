@@ -3,6 +3,9 @@
 Importing jaxtests turns on JAX's 64-bit mode.
 """
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from jaxtests import models, samplers
 from jaxtests.base.model import Model, Support
 from jaxtests.base.parameters import Parameter, interval, nonnegative, positive, real, simplex
@@ -18,26 +21,48 @@ from jaxtests.inference.hypotheses import (
     wald_test,
 )
 from jaxtests.inference.rates import Power, Rate, power
-from jaxtests.support.errors import FitError, InputError, JaxtestsError, ModelError, SeparationError
+from jaxtests.support.errors import (
+    FitError,
+    InputError,
+    JaxtestsError,
+    JaxtestsWarning,
+    ModelError,
+    SeparationError,
+)
+
+if TYPE_CHECKING:
+    from jaxtests.regression.designs import Design, design
+    from jaxtests.regression.fits import GlmFit, NestedTest, anova, glm, score_scan
+    from jaxtests.regression.scorecards import Scorecard
+    from jaxtests.regression.selection import Selection, stepwise
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ChiSquareTest",
+    "Design",
     "Fit",
     "FitError",
+    "GlmFit",
     "InputError",
     "JaxtestsError",
+    "JaxtestsWarning",
     "Model",
     "ModelError",
+    "NestedTest",
     "Parameter",
     "Power",
     "Rate",
+    "Scorecard",
+    "Selection",
     "SeparationError",
     "Status",
     "Support",
     "Trinity",
+    "anova",
+    "design",
     "fit",
+    "glm",
     "information",
     "interval",
     "lr_test",
@@ -47,8 +72,28 @@ __all__ = [
     "power",
     "real",
     "samplers",
+    "score_scan",
     "score_test",
     "simplex",
+    "stepwise",
     "trinity",
     "wald_test",
 ]
+
+# These need pandas and formulaic, which take a second to import.
+_ON_FIRST_USE = {
+    **dict.fromkeys(["Design", "design"], "regression.designs"),
+    **dict.fromkeys(["GlmFit", "NestedTest", "anova", "glm", "score_scan"], "regression.fits"),
+    **dict.fromkeys(["Selection", "stepwise"], "regression.selection"),
+    "Scorecard": "regression.scorecards",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'jaxtests' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jaxtests.{_ON_FIRST_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

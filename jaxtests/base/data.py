@@ -36,10 +36,29 @@ class Rows(NamedTuple):
         return jnp.all(jnp.array(checks))
 
 
+class Labelled:
+    """A matrix with a label for each column, which the coefficients that multiply it inherit."""
+
+    def __init__(self, values: np.ndarray, labels: list[str]) -> None:
+        self.values, self.labels = values, labels
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.values, dtype, copy=copy)
+
+
 def as_columns(data: Any, name: str) -> Tree:
     """An array or a dict of arrays, in 64-bit or boolean dtypes. `None` stays `None`."""
     if data is None:
         return None
+    if isinstance(data, Labelled):
+        return data.values
     if hasattr(data, "columns"):
         if len(set(data.columns)) < len(data.columns):
             raise InputError(f"{name} has two columns with one name; rename or drop one.")

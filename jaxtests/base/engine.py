@@ -6,13 +6,15 @@ Nothing else knows about tiles, threads, devices, keys or progress.
 import contextlib
 import functools
 import hashlib
+import itertools
 import operator
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +42,9 @@ _WIDEST_GPU_TILE = 2**17
 _GPU_SHARE = 1 / 16
 _ROUND = 2**16
 _QUIET_SECONDS = 2.0
+_WIDEST_SHARED = 1024
+# BLAS's thread count belongs to the whole process, so only one caller may change it at a time.
+_BLAS_LIMIT = threading.Lock()
 
 
 class Tiling(NamedTuple):
@@ -201,6 +206,41 @@ class Engine:
                 f"{self.count:,} replicates", total=self.count, completed=self._reached
             )
             self._advance = lambda reached: bar.update(task, completed=reached)
+
+
+def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width: int) -> tuple:
+    """Add up the tuples that `work` gives for each run of `size` rows out of `count`.
+
+    `work` calls BLAS on about `width` columns. Narrow blocks go one to a core; wide ones are left
+    to BLAS's own threads, so that only one large result is in memory.
+    """
+    blocks = [slice(first, min(first + size, count)) for first in range(0, count, size)]
+    threads = 1 if width > _WIDEST_SHARED else min(_cores(), len(blocks))
+    stopped = threading.Event()
+
+    def share(first: int) -> tuple:
+        with np.errstate(all="ignore"):
+            mine = itertools.takewhile(lambda _: not stopped.is_set(), blocks[first::threads])
+            return functools.reduce(_add, map(work, mine))
+
+    if threads == 1:
+        return share(0)
+    with _BLAS_LIMIT, _blas().limit(limits=1, user_api="blas"):
+        try:
+            return functools.reduce(_add, _pool(_cores()).map(share, range(threads)))
+        finally:
+            stopped.set()
+
+
+def _add(some: tuple, others: tuple) -> tuple:
+    return tuple(map(operator.add, some, others))
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def join(results: list[Tree]) -> Tree:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtests.base.runtime import Array
+from jaxtests.base.runtime import Array, module_of
 
 #: A pivot below this share of its diagonal entry is rounding error.
 SINGULAR_PIVOT = 1e-14
@@ -15,6 +15,7 @@ SINGULAR_PIVOT = 1e-14
 _LARGEST_SWEEP = 24
 # Up to this many columns, one dot product per entry beats a matrix product.
 _LARGEST_UNROLLED = 3
+_RIDGES = (0.0, 1e-12, 1e-9, 1e-6, 1e-3, 1.0, 1e3, 1e6)
 
 
 class Inverse(NamedTuple):
@@ -34,10 +35,11 @@ class Inverse(NamedTuple):
 
 def invert(matrix: Array, chosen: Array) -> Inverse:
     """Invert the block of a symmetric matrix in the `chosen` rows and columns."""
-    block = chosen[:, None] & chosen
-    padded = jnp.where(block, matrix, np.eye(len(chosen)))
-    inverse, pivots = _sweep(padded) if len(chosen) <= _LARGEST_SWEEP else _cholesky(padded)
-    return Inverse(jnp.where(block, inverse, 0.0), pivots)
+    xp, block = module_of(matrix), chosen[:, None] & chosen
+    padded = xp.where(block, matrix, np.eye(len(chosen)))
+    small = xp is not np and len(chosen) <= _LARGEST_SWEEP
+    inverse, pivots = _sweep(padded) if small else _cholesky(padded)
+    return Inverse(xp.where(block, inverse, 0.0), pivots)
 
 
 def diagonal(matrix: Array) -> Array:
@@ -82,18 +84,44 @@ def _sweep(matrix: Array) -> tuple[Array, Array]:
 
 
 def _cholesky(matrix: Array) -> tuple[Array, Array]:
-    size = abs(diagonal(matrix))
-    scale = lax.rsqrt(jnp.where(size > 0, size, 1.0))
+    xp, size = module_of(matrix), abs(diagonal(matrix))
+    scale = 1 / xp.sqrt(xp.where(size > 0, size, 1.0))
     unit = matrix * scale[:, None] * scale
-    identity = jnp.eye(len(matrix))
+    ridge, factor, inverse = (_host_factor if xp is np else _kernel_factor)(unit)
+    root, pivots = inverse * scale, diagonal(factor) ** 2
+    # With a ridge, the entries that needed it most are the ones to report as singular.
+    return root.T @ root, xp.where((ridge > 0) & (pivots <= 10 * pivots.min()), 0.0, pivots)
+
+
+def _kernel_factor(unit: Array) -> tuple[Array, Array, Array]:
+    """The first ridge that makes `unit` definite, the Cholesky factor then, and its inverse."""
+    identity = jnp.eye(len(unit))
 
     def fails(ridge: Array) -> Array:
         factor = jnp.linalg.cholesky(lax.stop_gradient(unit) + ridge * identity)
-        return jnp.isnan(factor[-1, -1]) & (ridge < 1e6)
+        return jnp.isnan(factor[-1, -1]) & (ridge < _RIDGES[-1])
 
-    ridge = lax.while_loop(fails, lambda ridge: jnp.maximum(ridge * 1e3, 1e-12), jnp.zeros(()))
+    ridge = lax.while_loop(fails, lambda ridge: jnp.maximum(ridge * 1e3, _RIDGES[1]), jnp.zeros(()))
     factor = jnp.linalg.cholesky(unit + ridge * identity)
-    root = jax.scipy.linalg.solve_triangular(factor, identity, lower=True) * scale
-    pivots = diagonal(factor) ** 2
-    # With a ridge, the entries that needed it most are the ones to report as singular.
-    return root.T @ root, jnp.where((ridge > 0) & (pivots <= 10 * pivots.min()), 0.0, pivots)
+    return ridge, factor, jax.scipy.linalg.solve_triangular(factor, identity, lower=True)
+
+
+def _host_factor(unit: np.ndarray) -> tuple[Array, Array, Array]:
+    from scipy.linalg import lapack
+
+    for ridge in _RIDGES:
+        factor, failed = lapack.dpotrf(unit + ridge * np.eye(len(unit)) if ridge else unit, True)
+        if not failed:
+            return ridge, factor, lapack.dtrtri(factor, True)[0]
+    return ridge, np.zeros_like(unit), np.full_like(unit, np.nan)
+
+
+def root_of(covariance: np.ndarray) -> np.ndarray:
+    """A square matrix R with R R' equal to a positive semi-definite matrix on the host."""
+    scale = np.sqrt(np.where(diagonal(covariance) > 0, diagonal(covariance), 1.0))
+    unit = covariance / scale[:, None] / scale
+    try:
+        return scale[:, None] * np.linalg.cholesky(unit)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(unit)
+        return scale[:, None] * vectors * np.sqrt(values.clip(0))

@@ -94,6 +94,10 @@ def parameters_for(model: Model, x_row: Tree, columns: list[str] | None) -> dict
                 "coefficient; write a single covariate as x[:, None]."
             )
         parameters[model.linear] = _coefficients(x_row.size, tuple(columns) if columns else None)
+    elif columns:
+        for name, parameter in parameters.items():
+            if parameter.kind == "real" and parameter.start.shape == (len(columns),):
+                parameters[name] = real(parameter.start, labels=parameter.labels or columns)
     size = sum(parameter.start.size for parameter in parameters.values())
     if not 0 < size <= MOST_PARAMETERS:
         raise ModelError(

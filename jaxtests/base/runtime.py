@@ -46,6 +46,21 @@ def namespace(*trees: Tree) -> Any:
     return np if is_concrete(trees) else jnp
 
 
+def module_of(array: Array) -> Any:
+    """NumPy for a NumPy array, so that one piece of code serves the host and kernels."""
+    return np if isinstance(array, np.ndarray | np.generic) else jnp
+
+
+def while_loop(xp: Any, going: Callable[[T], Array], advance: Callable[[T], T], state: T) -> T:
+    """`lax.while_loop`, or a plain loop when `xp` is NumPy."""
+    if xp is not np:
+        return lax.while_loop(lambda state: any_lane(going(state)), advance, state)
+    with np.errstate(all="ignore"):
+        while going(state):
+            state = advance(state)
+    return state
+
+
 def default_device() -> Any:
     """The device or platform that the caller chose with `jax.default_device`, if any."""
     return jax.config.jax_default_device  # type: ignore[attr-defined]
@@ -58,6 +73,8 @@ def on_cpu() -> bool:
 
 def select(condition: Array, chosen: T, other: T) -> T:
     """`where` over two trees of one shape."""
+    if isinstance(condition, np.bool_):
+        return chosen if condition else other
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
 
 

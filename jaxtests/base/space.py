@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxtests.base.parameters import Kind, Parameter
-from jaxtests.base.runtime import Array, namespace
+from jaxtests.base.runtime import Array, module_of, namespace
 
 Params = dict[str, Array]
 
@@ -58,7 +58,7 @@ class Layout:
 
     def mask(self, *kinds: Kind) -> np.ndarray:
         sizes = [math.prod(slot.shape) for slot in self.slots]
-        return np.repeat([slot.kind in kinds for slot in self.slots], sizes)
+        return np.array([slot.kind in kinds for slot in self.slots]).repeat(sizes)
 
     def has(self, *kinds: Kind) -> bool:
         return any(slot.kind in kinds for slot in self.slots)
@@ -115,17 +115,18 @@ class Space(NamedTuple):
 
     def walls(self) -> tuple[Array, Array]:
         """The bounds that the solver keeps: just inside each edge that an estimate may reach."""
-        closed = self.layout.mask("bounded", "simplex")
+        xp, closed = namespace(self), self.layout.mask("bounded", "simplex")
 
         def margin(edge: Array) -> Array:
-            gap = jnp.maximum(abs(edge) * _EPSILON, _INSIDE_ZERO)
-            gap += self.inset * jnp.where(self.start == edge, 1.0, abs(self.start - edge))
-            return jnp.where(closed & jnp.isfinite(edge), gap, 0.0)
+            gap = xp.maximum(abs(edge) * _EPSILON, _INSIDE_ZERO)
+            gap += self.inset * xp.where(self.start == edge, 1.0, abs(self.start - edge))
+            return xp.where(closed & xp.isfinite(edge), gap, 0.0)
 
         return self.low + margin(self.low), self.high - margin(self.high)
 
     def confine(self, theta: Array) -> Array:
-        return jnp.clip(theta, *self.walls()) if self.layout.has("bounded", "simplex") else theta
+        closed = self.layout.has("bounded", "simplex")
+        return namespace(theta, self).clip(theta, *self.walls()) if closed else theta
 
     def pin(self, theta: Array, fixed: Array, values: Array) -> Array:
         """Set the `fixed` entries to `values`, and make the rest a possible point beside them."""
@@ -140,10 +141,10 @@ class Space(NamedTuple):
 
     def chart(self, theta: Array, fixed: Array) -> "Chart":
         """Unconstrained coordinates around `theta`."""
-        logged = self.layout.mask("positive")
-        scale = jnp.where(logged, theta, 1.0) if logged.any() else None
+        xp, logged = module_of(theta), self.layout.mask("positive")
+        scale = xp.where(logged, theta, 1.0) if logged.any() else None
         if not self.layout.has("simplex"):
-            return Chart(logged, scale, None, jnp.zeros_like(fixed))
+            return Chart(logged, scale, None, np.zeros(len(theta), bool))
         # The largest free entry of each simplex takes up the others' moves: it is far from 0.
         members = self.layout.simplices
         candidates = jnp.where(members & ~fixed, theta, -1.0)
@@ -180,9 +181,10 @@ class Chart(NamedTuple):
     def move(self, space: Space, theta: Array, step: Array) -> Array:
         """The point that a finite local `step` leads to, cut short at the bounds."""
         moved = theta + step
+        xp = module_of(moved)
         if self.scale is not None:
-            moved = jnp.where(self.logged, theta * jnp.exp(jnp.where(self.logged, step, 0)), moved)
-        moved = jnp.where(step == 0, theta, space.confine(moved))
+            moved = xp.where(self.logged, theta * xp.exp(xp.where(self.logged, step, 0)), moved)
+        moved = xp.where(step == 0, theta, space.confine(moved))
         if self.compensation is None:
             return moved
         moved = moved - self.compensation @ jnp.where(self.logged, 0.0, moved - theta)

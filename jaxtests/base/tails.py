@@ -47,3 +47,29 @@ def chi2_logsf(statistic: Array, df: Array) -> Array:
 def chi2_critical(alpha: Array, df: Array) -> Array:
     """The value that a chi-square variable exceeds with probability `alpha`."""
     return _special(np).chdtri(df, alpha)
+
+
+def f_logsf(statistic: Array, df: Array, df_resid: float) -> Array:
+    """The log of the upper tail of `statistic / df` under F; chi-square's if `df_resid` is infinite.
+
+    On the host only.
+    """
+    statistic, df = np.asarray(statistic, np.float64), np.asarray(df, np.float64)
+    if np.all(df_resid == np.inf):
+        return chi2_logsf(statistic, df)
+    special, a, b = _special(np), np.where(df_resid > 0, df_resid / 2, np.nan), df / 2
+    with np.errstate(all="ignore"):
+        tail, x = special.fdtrc(df, 2 * a, statistic / df), 2 * a / (2 * a + statistic)
+        # The continued fraction for the incomplete beta function, from the bottom up.
+        fraction = 1.0
+        for m in range(_FRACTION_TERMS, -1, -1):
+            even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+            odd = (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+            fraction = 1 - odd / (1 + even / fraction)
+        distant = b * np.log1p(-x) - a * np.log1p(statistic / (2 * a)) - special.betaln(a, b)
+        return np.where(tail < _SMALLEST_DIRECT, distant - np.log(a * fraction), np.log(tail))[()]
+
+
+def t_critical(level: float, df_resid: float) -> float:
+    """The half-width of a two-sided interval in standard errors; the normal's at infinite df."""
+    return float(-_special(np).stdtrit(df_resid, (1 - level) / 2))

@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from jaxtests import __version__
+from jaxtests.front.regression_commands import add_commands
 from jaxtests.support.errors import JaxtestsError
+from jaxtests.support.tables import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -49,10 +51,13 @@ def run(
     print(f"Wrote {', '.join(output.FILES)} in {out}")
 
 
+add_commands(app)
+
+
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="jaxtests")
     except (JaxtestsError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(2)

@@ -19,6 +19,8 @@ from jaxtests.support.errors import InputError
 
 def covariate_columns(model: Model, x: Any) -> tuple[Tree, list[str] | None]:
     """`x` as arrays. For a linear predictor, named columns become one matrix and its labels."""
+    if isinstance(x, data.Labelled):
+        return x.values, x.labels
     x = data.as_columns(x, "x")
     if not (isinstance(x, dict) and isinstance(model, Builtin) and model.linear):
         return x, None

@@ -15,7 +15,7 @@ from jaxtests.inference import diagnosis
 from jaxtests.inference.analysis import prepare
 from jaxtests.inference.estimation import Flag, Job, Lane, estimate
 from jaxtests.inference.jobs import Question, Subject
-from jaxtests.support.errors import InputError, unknown
+from jaxtests.support.errors import InputError, probability, unknown
 from jaxtests.support.tables import Result, Table
 
 
@@ -67,9 +67,7 @@ class Fit(Result):
         """Each parameter's `(low, high)`: the estimate plus and minus normal standard errors."""
         if method != "wald":
             raise InputError(unknown("method", method, ["wald"]))
-        if not 0 < level < 1:
-            raise InputError(f"level must be between 0 and 1, such as 0.95; got {level}.")
-        reach = np.sqrt(chi2_critical(1 - level, 1))
+        reach = np.sqrt(chi2_critical(1 - probability("level", level, 0.95), 1))
         params, se = self.params, self.se
         return {
             name: (params[name] - reach * se[name], params[name] + reach * se[name])

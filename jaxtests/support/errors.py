@@ -25,6 +25,10 @@ class SeparationError(FitError):
     """The likelihood keeps rising as some coefficients grow, so their estimates are infinite."""
 
 
+class JaxtestsWarning(UserWarning):
+    """A result was given, but part of it needs care."""
+
+
 def unknown(what: str, given: object, choices: Iterable[object]) -> str:
     """Say that `given` is not one of `choices`, and name the nearest that is."""
     names = [str(choice) for choice in choices]
@@ -40,6 +44,15 @@ def listing(names: Iterable[object], most: int = 16) -> str:
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
+
+
+def probability(name: str, given: object, example: float, *, closed: bool = False) -> float:
+    """`given` as a float, if it lies between 0 and 1; with `closed`, either end is allowed."""
+    if isinstance(given, numbers.Real) and not isinstance(given, bool):
+        value = float(given)
+        if 0 < value < 1 or (closed and value in (0, 1)):
+            return value
+    raise InputError(f"{name} must be between 0 and 1, such as {example}; got {given!r}.")
 
 
 def whole_number(name: str, given: object, low: int, high: int) -> int:

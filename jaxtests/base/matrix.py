@@ -1,0 +1,179 @@
+"""A design matrix on the host that is read in blocks of rows, and need never exist whole.
+
+Blocks are columns-first: `read` gives an array of (columns, rows).
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtests.base.engine import sum_over_blocks
+
+#: A run of rows, or their positions.
+Index = slice | np.ndarray
+#: The only two lengths that kernels over rows are compiled for.
+BLOCK_ROWS = (2048, 16_384)
+
+#: A larger matrix is built afresh, a block at a time, in every pass over it.
+_MOST_STORED_BYTES = 2**31
+_WIDEST_LONG_BLOCK = 256
+_CACHE_NUMBERS = 2**15
+
+
+class Computed(NamedTuple):
+    """Columns that `fill(out, rows)` writes on demand."""
+
+    width: int
+    fill: Callable[[np.ndarray, Index], object]
+
+
+#: An array piece is columns-first, of any numeric dtype and layout, and may be memory-mapped.
+Piece = np.ndarray | Computed
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Matrix:
+    """`pieces` side by side, on `count` rows: all of theirs, or those in `index`."""
+
+    pieces: tuple[Piece, ...]
+    count: int
+    index: np.ndarray | None = None
+    #: Whether its one piece is a float64 copy that nothing else can change.
+    is_stored: bool = False
+
+    @functools.cached_property
+    def edges(self) -> list[int]:
+        return [0, *itertools.accumulate(map(_width, self.pieces))]
+
+    @property
+    def width(self) -> int:
+        return self.edges[-1]
+
+    def read(self, rows: Index, out: np.ndarray | None = None) -> np.ndarray:
+        """Some rows, in `out` if that is given. The result may be a view: do not write to it."""
+        rows = rows if self.index is None else self.index[rows]
+        if out is None:
+            if len(self.pieces) == 1 and isinstance(self.pieces[0], np.ndarray):
+                return np.asarray(self.pieces[0][:, rows], np.float64)
+            length = len(range(self.count)[rows] if isinstance(rows, slice) else rows)
+            out = np.empty((self.width, length))
+        for piece, (first, end) in zip(self.pieces, itertools.pairwise(self.edges), strict=True):
+            if isinstance(piece, Computed):
+                piece.fill(out[first:end], rows)
+            else:
+                _copy(out[first:end], piece[:, rows])
+        return out
+
+    def total(self, work: Callable[[np.ndarray, slice], tuple]) -> tuple:
+        """Add up `work(block, rows)` over all the rows, on every core."""
+        return self.over_rows(lambda rows: work(self.read(rows), rows))
+
+    def over_rows(self, work: Callable[[slice], tuple]) -> tuple:
+        long = self.count >= 3 * BLOCK_ROWS[1] and self.width <= _WIDEST_LONG_BLOCK
+        return sum_over_blocks(work, self.count, BLOCK_ROWS[long], self.width)
+
+    def stored(self) -> "Matrix":
+        """One copy, which is faster to read again and again; or itself, if that is too large."""
+        if self.is_stored or 8 * self.width * self.count > _MOST_STORED_BYTES:
+            return self
+        # Columns a power of two apart would compete for the same lines of the cache.
+        whole = np.empty((self.width, (self.count // 8 + 1 | 1) * 8))[:, : self.count]
+
+        def fill(rows: slice) -> tuple:
+            self.read(rows, whole[:, rows])
+            return ()
+
+        self.over_rows(fill)
+        return Matrix((whole,), self.count, is_stored=True)
+
+    def on(self, rows: np.ndarray) -> "Matrix":
+        """Only the rows at these positions."""
+        return Matrix(self.pieces, len(rows), rows if self.index is None else self.index[rows])
+
+    def pick(self, columns: Sequence[int] | np.ndarray) -> "Matrix":
+        """Only these columns, in this order."""
+        columns = np.asarray(columns, int)
+        if np.array_equal(columns, np.arange(self.width)):
+            return self
+        owners = np.searchsorted(self.edges, columns, "right") - 1
+        starts = np.flatnonzero(
+            (np.diff(columns, prepend=-2) != 1) | (np.diff(owners, prepend=-1) != 0)
+        )
+        pieces = []
+        for first, end in itertools.pairwise([*starts, len(columns)]):
+            start = columns[first] - self.edges[owners[first]]
+            pieces.append(_run(self.pieces[owners[first]], slice(start, start + end - first)))
+        return Matrix(tuple(pieces), self.count, self.index)
+
+    def times(self, basis: np.ndarray) -> "Matrix":
+        """The matrix times `basis`, which has a row for each of its columns."""
+        piece = Computed(basis.shape[1], lambda out, rows: np.matmul(basis.T, self.read(rows), out))
+        return Matrix((piece,), self.count)
+
+    def beside(self, other: "Matrix") -> "Matrix":
+        pieces = (
+            Computed(m.width, lambda out, rows, m=m: m.read(rows, out)) for m in (self, other)
+        )  # type: ignore[misc]
+        return Matrix(tuple(pieces), self.count)
+
+    def dot(self, coefficients: np.ndarray) -> np.ndarray:
+        """The matrix times a vector, or (for each row of `coefficients`) times several."""
+        product = np.empty((*coefficients.shape[:-1], self.count))
+
+        def fill(block: np.ndarray, rows: slice) -> tuple:
+            product[..., rows] = coefficients @ block
+            return ()
+
+        self.total(fill)
+        return product
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        return self.total(lambda block, rows: (block_gram(block, weights[rows]),))[0]
+
+
+def ones() -> Computed:
+    return Computed(1, lambda out, _: out.fill(1.0))
+
+
+def cache_runs(block: np.ndarray) -> list[slice]:
+    """Runs of a block's rows that are short enough for a temporary copy to stay in the cache."""
+    size = max(_CACHE_NUMBERS // max(len(block), 1), 4 * len(block), 256)
+    return [slice(first, first + size) for first in range(0, block.shape[1], size)]
+
+
+def block_gram(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """X'WX for one block. A matrix times its own transpose takes BLAS half the work."""
+    symmetric = len(block) > 8 and not weights.min() < 0
+    factors, total = np.sqrt(weights) if symmetric else weights, np.zeros((len(block),) * 2)
+    for run in cache_runs(block):
+        scaled = block[:, run] * factors[run]
+        total += scaled @ (scaled if symmetric else block[:, run]).T
+    return total
+
+
+def _width(piece: Piece) -> int:
+    return piece.width if isinstance(piece, Computed) else len(piece)
+
+
+def _copy(out: np.ndarray, source: np.ndarray) -> None:
+    transposing = len(source) > 1 and source.strides[0] < source.strides[1]
+    for run in cache_runs(source) if transposing else [slice(None)]:
+        out[:, run] = source[:, run]
+
+
+def _run(piece: Piece, columns: slice) -> Piece:
+    if not isinstance(piece, Computed):
+        return piece[columns]
+    if columns == slice(0, piece.width):
+        return piece
+
+    def fill(out: np.ndarray, rows: Index) -> None:
+        whole = np.empty((piece.width, out.shape[1]))
+        piece.fill(whole, rows)
+        out[...] = whole[columns]
+
+    return Computed(columns.stop - columns.start, fill)

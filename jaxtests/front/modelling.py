@@ -1,0 +1,319 @@
+"""What `jaxtests glm`, `stepwise` and `predict` do with their options."""
+
+import contextlib
+import dataclasses
+import io
+import json
+import math
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxtests.front.columns import Notation, as_frame, explained
+from jaxtests.front.datafiles import Cells, Layout, normalised, read_cells
+from jaxtests.regression.fits import GlmFit, glm
+from jaxtests.regression.formulas.expressions import Expression, NotNumbersError
+from jaxtests.regression.formulas.parsing import Formula
+from jaxtests.regression.options import GlmOptions
+from jaxtests.regression.selection import stepwise
+from jaxtests.support.errors import InputError, JaxtestsError, JaxtestsWarning, unknown
+from jaxtests.support.files import write_atomically
+from jaxtests.support.tables import Table
+
+_KEYWORD = re.compile(
+    r"\b(event|trials|firth|link|errors|dispersion|alpha|offset|fast|direction|interval|"
+    r"freq_weights|var_weights)=(True)?"
+)
+
+
+@dataclasses.dataclass
+class Request:
+    """A command's options, taken one group at a time."""
+
+    options: dict[str, Any]
+
+    def cells(self) -> Cells:
+        return read_cells(
+            self.options["file"], Layout(*(self.options[name] for name in Layout._fields))
+        )
+
+    def notation(self) -> Notation:
+        given = {name: self.options[name] for name in Notation._fields}
+        return Notation(**given | {"missing": given["missing"] or ()})
+
+    def names(self, option: str, choices: Sequence[str] | None = None) -> list[str]:
+        """The values of a repeatable option, each of which may be a list with commas."""
+        names = []
+        for entry in map(normalised, self.options[option] or ()):
+            whole = entry in (choices or ()) or "(" in entry and choices is None
+            names += [entry] if whole else [name.strip() for name in entry.split(",")]
+        for name in names if choices is not None else ():
+            if name not in (choices or ()):
+                raise InputError(f"--{option} names an {unknown('column', name, choices or ())}")
+        return names
+
+    def pairs(self, option: str, example: str) -> dict[str, str]:
+        parts = [normalised(entry).rpartition("=") for entry in self.options[option] or ()]
+        if not all(name for name, _, _ in parts):
+            raise InputError(f"write --{option} as NAME=VALUE, such as {example}.")
+        return {name.strip(): value.strip() for name, _, value in parts}
+
+    def claim(self, option: str) -> Path | None:
+        """The file to write, checked before any computing so that nothing is lost."""
+        path = self.options[option]
+        if path is None:
+            return None
+        if not path.parent.is_dir() or path.is_dir():
+            raise InputError(f"--{option} must be a file in a folder that exists; got {path}.")
+        inputs = [self.options[name] for name in ("file", "fit") if name in self.options]
+        if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+            raise InputError(f"--{option} {path} is an input of this command; choose another name.")
+        if path.exists() and not self.options["overwrite"]:
+            raise InputError(f"{path} exists. Choose another --{option}, or pass --overwrite.")
+        return path
+
+    def model(self) -> tuple[str | Formula, pd.DataFrame, dict[str, Any]]:
+        """The arguments of `glm`."""
+        options = self.options
+        if (options["formula"] is None) == (options["target"] is None):
+            raise InputError("give either a formula, such as 'bad ~ age + C(grade)', or --target.")
+        cells = self.cells()
+        names = list(cells.columns)
+        categorical, excluded = self.names("categorical", names), self.names("exclude", names)
+        kept = cells._replace(columns={n: c for n, c in cells.columns.items() if n not in excluded})
+        frame = as_frame(kept, self.notation(), categorical=categorical)
+        given = {
+            name: options[name]
+            for name in GlmOptions.__annotations__
+            if options.get(name) is not None
+        }
+        given = {k: normalised(v) if isinstance(v, str) else v for k, v in given.items()}
+        given["ref_levels"] = self.pairs("reference", "grade=B")
+        with contextlib.suppress(KeyError, ValueError):
+            given["dispersion"] = float(given["dispersion"])
+        if options["formula"] is not None:
+            return normalised(options["formula"]), frame, given
+        # Built as terms, not as text, so that no column's name can be read as a formula.
+        target = normalised(options["target"])
+        if target not in frame:
+            raise InputError(f"--target names an {unknown('column', target, frame.columns)}")
+        used = {
+            target,
+            *(given.get(n) for n in ("trials", "offset", "freq_weights", "var_weights")),
+        }
+        terms = [(Expression.of_column(name),) for name in frame.columns if name not in used]
+        return Formula(Expression.of_column(target), [(), *terms], []), frame, given
+
+
+@contextlib.contextmanager
+def in_command_words() -> Iterator[None]:
+    """Make the library's messages name options as the command line spells them."""
+    try:
+        yield
+    except NotNumbersError as error:
+        raise explained(error) from None
+    except JaxtestsError as error:
+        message = _as_options(str(error)).replace("Leave it out,", "Leave it out (--exclude),")
+        raise InputError(message) from None
+
+
+def run_glm(request: Request) -> str:
+    save = request.claim("save")
+    formula, frame, options = request.model()
+    with _without_warnings():
+        fit = glm(formula, frame, **options)
+    frames = {"drop1": fit.drop1()} if request.options["drop1"] else {}
+    return _report(request, fit, save, fit.table(), {}, frames)
+
+
+def run_stepwise(request: Request) -> str:
+    save, given = request.claim("save"), request.options
+    formula, frame, options = request.model()
+    rules = {
+        name: given[name]
+        for name in ("direction", "entry", "stay", "hierarchy", "max_terms", "criterion", "fast")
+    }
+    is_for_all = given["sign"] in (["+"], ["-"])
+    signs = given["sign"][0] if is_for_all else request.pairs("sign", "age=-")
+    include = [
+        name
+        for entry in given["include"] or ()
+        for name in ([entry] if entry in frame else Request({"include": [entry]}).names("include"))
+    ]
+    with _without_warnings():
+        selection = stepwise(formula, frame, include=include, signs=signs, **rules, **options)  # type: ignore[arg-type]
+    frames = {"residuals": selection.residuals()} if given["residuals"] else {}
+    record = {}
+    if given["as_json"]:
+        residual = selection.residual
+        record = {
+            "selected": selection.selected,
+            "stop_reason": selection.stop_reason,
+            "steps": selection.steps,
+            "residual": {
+                "statistic": residual.statistic,
+                "df": residual.df,
+                "pvalue": residual.pvalue,
+            },
+            "skipped": selection.skipped,
+            "missing": selection.missing.reset_index(),
+        }
+    return _report(request, selection.fit, save, selection.table(), record, frames)
+
+
+def run_predict(request: Request) -> str:
+    out, given = request.claim("out"), request.options
+    if out is not None and out.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError("--out must end in .csv or .parquet.")
+    fit, cells = GlmFit.load(given["fit"]), request.cells()
+    factors = [factor for term in fit.equation.terms for factor in term.factors]
+    text = [f.expression.columns[0] for f in factors if _has_text_levels(f)]
+    kept = request.names("keep", list(cells.columns))
+    frame = as_frame(cells, request.notation(), text=text)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _warn(str(message))
+        results = fit.predict(
+            frame, scale=given["scale"], interval=given["interval"], level=given["level"]
+        )
+    results = pd.DataFrame(results if given["interval"] else {"prediction": results}).reset_index(
+        drop=True
+    )
+    if given["scorecard"]:
+        results["score"] = _scorecard(request, fit).score(frame)
+    if blank := results["prediction"].isna().sum():
+        _warn(f"{blank:,} of {len(results):,} rows have missing values, and so no prediction.")
+    if clash := set(kept) & set(results.columns):
+        raise InputError(
+            f"--keep {clash.pop()} would clash with a column of the results; rename it."
+        )
+    labels = {name: cells.columns[name].to_pandas() for name in kept} or {"row": results.index + 1}
+    results = pd.DataFrame({**labels, **results})
+    if out is None:
+        return _as_json(results) if given["as_json"] else _as_csv(results).removesuffix("\n")
+    content = io.BytesIO()
+    if out.suffix.lower() == ".csv":
+        content.write(_as_csv(results).encode())
+    else:
+        results.to_parquet(content, index=False)
+    write_atomically(out, content.getvalue())
+    return f"Wrote {len(results):,} rows to {out}"
+
+
+def _has_text_levels(factor: Any) -> bool:
+    """Such a column must stay text, even if the levels in this file all look like numbers."""
+    is_column = re.fullmatch(r"_c0_|C\(_c0_[,)].*", factor.expression.source)
+    return bool(is_column) and any(
+        isinstance(level, str) and level != "missing" for level in factor.levels or ()
+    )
+
+
+def _scorecard(request: Request, fit: GlmFit) -> Any:
+    return fit.scorecard(**{name: request.options[name] for name in ("points", "odds", "pdo")})
+
+
+def _report(
+    request: Request,
+    fit: GlmFit,
+    save: Path | None,
+    table: Table,
+    record: dict[str, Any],
+    frames: dict[str, pd.DataFrame],
+) -> str:
+    card = [_scorecard(request, fit).table()] if request.options["scorecard"] else []
+    if save is not None:
+        fit.save(save)
+    frames = {name: frame.reset_index() for name, frame in frames.items()}
+    if request.options["as_json"]:
+        frames |= {"scorecard": pd.DataFrame(points.columns) for points in card}
+        return _as_json({**record, **_fit_record(fit), **frames})
+    titles = {"drop1": "Tests of each term", "residuals": "Residual chi-square after each step"}
+    more = [
+        Table(
+            titles[name],
+            {
+                c: frame[c].tolist()
+                for c in frame
+                if "log_p" not in c and (c != "note" or frame[c].any())
+            },
+        )
+        for name, frame in frames.items()
+    ]
+    tables = [part.text(most=None) for part in (table, *more, *card)]
+    return "\n\n".join(tables).replace("firth=True", "--firth") + f"\n\nSaved the fit to {save}" * (
+        save is not None
+    )
+
+
+def _fit_record(fit: GlmFit) -> dict[str, Any]:
+    equation, figures = (
+        fit.equation,
+        ("aic", "bic", "null_deviance", "dispersion", "aliased", "separated", "notes"),
+    )
+    return {
+        "family": equation.family.name,
+        "link": equation.family.link.name,
+        "response": equation.target.name,
+        "event": equation.target.event,
+        "status": str(fit.status),
+        "params": fit.params,
+        "se": fit.se,
+        "coefficients": fit.to_frame(),
+        "global_tests": fit.global_tests.reset_index(),
+        **dataclasses.asdict(fit.measures),
+        **{name: getattr(fit, name) for name in figures},
+    }
+
+
+def _as_json(record: Any) -> str:
+    def plain(value: Any) -> Any:
+        """JSON has no NaN or infinity."""
+        value = value.to_dict("records") if isinstance(value, pd.DataFrame) else value
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, dict):
+            return {key: plain(entry) for key, entry in value.items()}
+        if isinstance(value, list):
+            return [plain(entry) for entry in value]
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+        return value
+
+    return json.dumps(plain(record), indent=1, default=str)
+
+
+def _as_csv(frame: pd.DataFrame) -> str:
+    def inert(text: pd.Series) -> pd.Series:
+        """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
+        risky = text.str.match(r"[-+=@\t\r]", na=False) & ~text.str.fullmatch(
+            r"[-+][\d.,]+([eE][-+]?\d+)?", na=False
+        )
+        return text.mask(risky, "'" + text)
+
+    columns = [
+        c if pd.api.types.is_numeric_dtype(c) else inert(c.astype("string"))
+        for _, c in frame.items()
+    ]
+    header = inert(pd.Series(frame.columns, dtype="string")).tolist()
+    return pd.concat(columns, axis=1).to_csv(index=False, header=header, lineterminator="\n")
+
+
+def _as_options(message: str) -> str:
+    return (
+        _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-')}{' ' * (not found[2])}", message)
+        .replace("  ", " ")
+        .replace(" .", ".")
+    )
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def _without_warnings() -> contextlib.AbstractContextManager:
+    """The summary's notes say the same."""
+    return warnings.catch_warnings(action="ignore", category=JaxtestsWarning)

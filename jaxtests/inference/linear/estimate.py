@@ -1,0 +1,124 @@
+"""A maximised likelihood, and the figures that are read from it."""
+
+import dataclasses
+import functools
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from jaxtests.base.linalg import invert, root_of
+from jaxtests.base.matrix import Matrix
+from jaxtests.inference.linear.rank import Basis
+from jaxtests.inference.linear.rows import Expected, Response, expected, weight_slopes
+
+Information = Literal["expected", "observed"]
+
+
+class Asymptote(NamedTuple):
+    """How a likelihood without a maximum approaches its supremum."""
+
+    #: The rows that are fitted perfectly in the limit.
+    rows: np.ndarray
+    #: A step of the coefficients that is long enough to reach the limit, to rounding.
+    step: np.ndarray
+    #: Spans the changes of coefficients that no other row feels.
+    free: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Estimate:
+    """With separation, this is the fit to the other rows: the separated ones have weight 0."""
+
+    design: Matrix
+    basis: Basis
+    #: `basis.columns(design)`, whose coefficients are `phi`.
+    matrix: Matrix
+    response: Response
+    phi: np.ndarray
+    alpha: float
+    #: The log-likelihood at unit dispersion, up to a constant, with any penalty.
+    value: float
+    #: The inverse of the observed information in `phi`, and in alpha if that is estimated.
+    inverse: np.ndarray
+    scale: float
+    #: The columns that are aliased on all the rows, and the reason for each.
+    aliased: np.ndarray
+    null_space: np.ndarray
+    asymptote: Asymptote | None = None
+    penalty: float | None = None
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(~self.aliased))
+
+    @functools.cached_property
+    def theta(self) -> np.ndarray:
+        """Finite coefficients that give the fitted means: 0 where aliased."""
+        theta = self.basis.push(self.phi)
+        return theta if self.asymptote is None else theta + self.asymptote.step
+
+    @functools.cached_property
+    def regular(self) -> np.ndarray:
+        """The coefficients that have a finite estimate and a standard error."""
+        if self.asymptote is None:
+            return ~self.aliased
+        return ~self.aliased & ~self.asymptote.free.any(1)
+
+    @property
+    def separates_completely(self) -> bool:
+        return self.asymptote is not None and not self.response.weights.any()
+
+    @functools.cached_property
+    def linear(self) -> np.ndarray:
+        """Each row's x'beta."""
+        return self.matrix.dot(self.phi)
+
+    @functools.cached_property
+    def terms(self) -> Expected:
+        return self.response.by_row(expected, self.linear, self.alpha)
+
+    @functools.cached_property
+    def deviance(self) -> float:
+        return max(float(self.terms.deviance.sum()), 0.0)
+
+    def bread(self, information: Information) -> np.ndarray:
+        """The inverse information in `phi`, at unit dispersion."""
+        width = len(self.phi)
+        if self.penalty is not None or (
+            information == "expected" and not self.response.family.is_canonical
+        ):
+            return self._expected_inverse
+        return self.inverse[:width, :width]
+
+    @functools.cached_property
+    def _expected_inverse(self) -> np.ndarray:
+        return inverse_of(self.matrix.gram(self.terms.weight))
+
+    def root(self, covariance: np.ndarray) -> np.ndarray:
+        """R with RR' the coefficients' covariance, from that of `phi`. R keeps twice the digits."""
+        return self.basis.push(root_of(covariance))
+
+    def sandwich(self, information: Information, frequencies: np.ndarray | float) -> np.ndarray:
+        bread = self.bread(information)
+        return bread @ self.matrix.gram(self.terms.score**2 / frequencies) @ bread
+
+    def wald_falls(self, moves: np.ndarray) -> np.ndarray:
+        """The Hauck-Donner effect: whether a Wald statistic would fall if its estimate grew.
+
+        Each row of `moves` is the change of `phi` that one statistic measures, d'Id. Stretching it
+        changes the statistic at the rate 2 d'Id + d'I'd.
+        """
+
+        def rate(block: np.ndarray, rows: slice) -> tuple:
+            weight, change, _ = self.response.block(
+                weight_slopes, self.linear[rows], rows, self.alpha
+            )
+            moved = moves @ block
+            squares = moved * moved
+            return (2 * squares @ weight + (squares * moved) @ change,)
+
+        return self.matrix.total(rate)[0] < 0
+
+
+def inverse_of(gram: np.ndarray) -> np.ndarray:
+    return invert(gram, np.ones(len(gram), bool)).matrix if len(gram) else gram

@@ -1,0 +1,150 @@
+"""Score tests for adding columns to a fit, adjusted for the columns already in it.
+
+For columns Z beside X, with row scores r and expected weights W, the statistic is U'V^-1 U, where
+U = Z'r and V = Z'WZ - Z'WX (X'WX)^-1 X'WZ. One pass over the rows serves every candidate.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtests.base.linalg import invert
+from jaxtests.base.matrix import Computed, Index, Matrix, block_gram
+from jaxtests.inference.linear.estimate import Estimate, inverse_of
+from jaxtests.inference.linear.rank import ACCURATE_PIVOT, ALIASED, find_basis
+from jaxtests.inference.linear.rows import expected
+
+_CACHE_NUMBERS = 2**15
+
+
+class Scores(NamedTuple):
+    """`statistic`, at unit dispersion, and `df` have an entry for each group of columns."""
+
+    statistic: np.ndarray
+    df: np.ndarray
+    #: Each column's first Newton step, should its group enter; 0 where that is not known.
+    step: np.ndarray
+    #: Each column's regression on the fit's working columns.
+    regression: np.ndarray
+    #: Each column's weighted sum of squares.
+    squares: np.ndarray
+
+
+class _Moments(NamedTuple):
+    """U and V, less what X explains. `blocks` holds V for each group of several columns."""
+
+    score: np.ndarray
+    variance: np.ndarray
+    blocks: dict[int, np.ndarray]
+    regression: np.ndarray
+    #: The weighted squared lengths of Z's columns, and the lengths of X's.
+    squares: np.ndarray
+    lengths: np.ndarray
+
+
+def score_tests(
+    fit: Estimate,
+    candidates: Matrix,
+    widths: Sequence[int] | np.ndarray,
+    wanted: np.ndarray | None = None,
+) -> Scores:
+    """Test each `wanted` group of `candidates`, whose columns come in runs of `widths`."""
+    widths = np.asarray(widths, int)
+    wanted = np.ones(len(widths), bool) if wanted is None else wanted
+    first = _moments(fit, candidates, widths, wanted)
+    statistic, df, step, unsure = _statistics(first, widths, wanted & (widths > 0))
+    if not unsure.any():
+        return Scores(statistic, df, step, first.regression, first.squares)
+
+    # X explains nearly all of these, so V cancelled. Their residuals are formed row by row.
+    columns = np.flatnonzero(unsure.repeat(widths))
+    chosen, regression = candidates.pick(columns), first.regression[:, columns]
+
+    def fill(out: np.ndarray, rows: Index) -> None:
+        np.subtract(chosen.read(rows), regression.T @ fit.matrix.read(rows), out)
+
+    residuals = Matrix((Computed(len(columns), fill),), candidates.count)
+    everything = np.ones(np.count_nonzero(unsure), bool)
+    second = _moments(fit, residuals, widths[unsure], everything)
+    sizes = np.sqrt(first.squares[columns]) + (first.lengths * fit.basis.inflation) @ abs(
+        regression
+    )
+    aliased = second.variance <= (ALIASED * sizes) ** 2
+    groups = np.flatnonzero(unsure)
+    statistic[groups], df[groups], _, tangled = _statistics(
+        second, widths[unsure], everything, aliased
+    )
+    ends = widths.cumsum()
+    for group in groups[tangled]:
+        own = candidates.pick(range(ends[group] - widths[group], ends[group]))
+        statistic[group], df[group] = _orthogonalised(fit, own)
+    return Scores(statistic, df, step, first.regression, first.squares)
+
+
+def _moments(fit: Estimate, candidates: Matrix, widths: np.ndarray, wanted: np.ndarray) -> _Moments:
+    ends, width = widths.cumsum(), fit.matrix.width
+    spans = {g: slice(ends[g] - widths[g], ends[g]) for g in np.flatnonzero(wanted & (widths > 1))}
+    singles = ends[wanted & (widths == 1)] - 1
+
+    def sums(z: np.ndarray, rows: slice) -> tuple:
+        x = fit.matrix.read(rows)
+        terms = fit.response.block(expected, fit.phi @ x, rows, fit.alpha)
+        weighted = np.empty((width + 1, x.shape[1]))
+        np.multiply(x, terms.weight, weighted[:width])
+        weighted[width] = terms.score
+        grams = [block_gram(z[span], terms.weight) for span in spans.values()]
+        return weighted @ x.T, weighted @ z.T, _squares(z, terms.weight, singles), *grams
+
+    own, cross, squares, *grams = candidates.total(sums)
+    regression = inverse_of(own[:width]) @ cross[:width]
+    blocks = {}
+    for (group, span), gram in zip(spans.items(), grams, strict=True):
+        squares[span] = gram.diagonal()
+        blocks[group] = gram - cross[:width, span].T @ regression[:, span]
+    variance = squares - (cross[:width] * regression).sum(0)
+    score = cross[width] - own[width] @ regression
+    return _Moments(score, variance, blocks, regression, squares, np.sqrt(own.diagonal()))
+
+
+def _squares(block: np.ndarray, weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The weighted sum of squares of at least these columns."""
+    squares, size = np.zeros(len(block)), max(_CACHE_NUMBERS // block.shape[1], 1)
+    for first in np.unique(columns // size) * size:
+        squares[first : first + size] = np.square(block[first : first + size]) @ weights
+    return squares
+
+
+def _statistics(
+    moments: _Moments, widths: np.ndarray, wanted: np.ndarray, aliased: np.ndarray | None = None
+) -> tuple[np.ndarray, ...]:
+    """Each group's statistic and df, each column's step, and the groups whose V is inaccurate."""
+    live = wanted.repeat(widths) & (moments.squares > 0 if aliased is None else ~aliased)
+    accurate = live & (moments.variance > ACCURATE_PIVOT * moments.squares)
+    step = np.divide(moments.score, moments.variance, np.zeros(len(live)), where=accurate)
+    owner, ends = np.arange(len(widths)).repeat(widths), widths.cumsum()
+    unsure = np.bincount(owner, live & ~accurate, len(widths)) > 0
+    for group, block in moments.blocks.items():
+        span = slice(ends[group] - widths[group], ends[group])
+        inverse, pivots = invert(block, accurate[span])
+        left = pivots * moments.variance[span]
+        unsure[group] |= np.any(accurate[span] & (left <= ACCURATE_PIVOT * moments.squares[span]))
+        step[span] = 0.0 if unsure[group] else inverse @ moments.score[span]
+    df = np.bincount(owner, live, len(widths)).astype(int)
+    statistic = np.where(df > 0, np.bincount(owner, step * moments.score, len(widths)), np.nan)
+    return statistic, df, step, unsure
+
+
+def _orthogonalised(fit: Estimate, columns: Matrix) -> tuple[float, int]:
+    """The test of columns that nearly depend on one another, from an orthogonal basis for them."""
+    both, width = fit.matrix.beside(columns), fit.matrix.width
+    inflation = np.append(fit.basis.inflation, np.ones(columns.width))
+    basis = find_basis(both, fit.terms.weight, inflation)
+    df = np.count_nonzero(~basis.aliased[width:])
+    if df == 0:
+        return np.nan, 0
+    working = basis.columns(both)
+    added = working.pick(range(working.width - df, working.width))
+    moments = _moments(fit, added, np.array([df]), np.ones(1, bool))
+    inverse = inverse_of(moments.blocks.get(0, moments.variance[None]))
+    return float(moments.score @ inverse @ moments.score), int(df)

@@ -1,0 +1,88 @@
+"""Where a fit starts: at the mean response, and for many rows at the fit to a sample of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtests.base.linalg import diagonal, invert
+from jaxtests.base.matrix import Matrix, block_gram
+from jaxtests.inference.linear.objective import Objective, final_theta
+from jaxtests.inference.linear.rank import ACCURATE_PIVOT
+from jaxtests.inference.linear.rows import Response, expected, mean_and_slope
+from jaxtests.support.errors import FitError
+
+_SAMPLED_SHARE = 16
+_FEWEST_SAMPLED = 4096
+_SAMPLED_PER_COLUMN = 40
+
+
+class Guess(NamedTuple):
+    objective: Objective
+    #: The safest start comes first, and the closest last.
+    starts: list[np.ndarray]
+    #: Whether the columns are plainly well conditioned.
+    conditioned: bool
+
+
+def first_guess(matrix: Matrix, response: Response) -> Guess:
+    fewest = max(_FEWEST_SAMPLED, _SAMPLED_PER_COLUMN * matrix.width)
+    stride = min(matrix.count // fewest, _SAMPLED_SHARE)
+    if stride < 4:
+        return _from_mean(matrix, response)
+    # Eight rows share a line of the cache. An odd period is unlikely to be one of the data's own.
+    rows = (np.arange(0, matrix.count - 8, 8 * stride - 1)[:, None] + np.arange(8)).ravel()
+    if np.ptp(response.y[rows]) == 0 or not response.weights[rows].any():
+        return _from_mean(matrix, response)
+    sample, (start,), conditioned = _from_mean(matrix.on(rows).stored(), response.on(rows))
+    solution = sample.climb(sample.at(start), 12, tolerance=1.0)
+    # A level that is rare in the sample may be separated there. It is left at its start.
+    growing = diagonal(solution.direction.inverse) > 2 * diagonal(solution.earlier_inverse)
+    reached = np.where(growing, start, final_theta(solution))
+    return Guess(Objective(matrix, response, sample.scale), [start, reached], conditioned)
+
+
+def _from_mean(matrix: Matrix, response: Response) -> Guess:
+    """The coefficients whose predictor is nearest to that of the mean response."""
+    family, weights = response.family, response.weights
+    total, counted = weights.sum(), max(np.count_nonzero(weights), 1)
+    mean = weights @ response.y / total
+    if family.distribution.support.integer:
+        half = 0.5 / (counted + 1)
+        mean = mean or half
+        mean = 1 - half if mean == 1 and family.link.log_complement else mean
+    with np.errstate(all="ignore"):
+        level = family.link.predictor(mean)
+    if not np.isfinite(level):
+        raise FitError(
+            f"the mean response is {mean:g}, which the {family.link.name} link cannot give. "
+            "Choose another link."
+        )
+    target = weights * (level if response.offset is None else level - response.offset)
+    gram, moments = matrix.total(
+        lambda block, rows: (block_gram(block, weights[rows]), block @ target[rows])
+    )
+    with np.errstate(all="ignore"):
+        inverse, pivots = invert(gram, np.ones(len(gram), bool))
+    start, scale = inverse @ moments, min(total / counted, 1.0)
+    if family.distribution.has_dispersion:
+        terms = response.by_row(expected, matrix.dot(start), 0.0)
+        # A perfect fit leaves only rounding error, which must not look large.
+        floor = 1e-16 * (weights @ response.y**2 if family.name == "gaussian" else total)
+        scale = np.nan_to_num(max(terms.deviance.sum(), floor) / counted, nan=1.0) or 1.0
+    objective, conditioned = Objective(matrix, response, scale), pivots.min() > ACCURATE_PIVOT
+    if response.estimates_alpha:
+        # Far from the maximum the likelihood is not concave in alpha, so it is held at first.
+        held = np.arange(len(start) + 1) == len(start)
+        opening = objective.at(_with_alpha(objective, start))
+        nearer = objective.climb(opening, 8, tolerance=1.0, fixed=held).point.theta
+        start = _with_alpha(objective, nearer[:-1])
+    return Guess(objective, [start], conditioned)
+
+
+def _with_alpha(objective: Objective, beta: np.ndarray) -> np.ndarray:
+    """`beta`, and the alpha that matches the variance about it."""
+    response, linear = objective.response, objective.matrix.dot(beta)
+    eta = linear if response.offset is None else linear + response.offset
+    mean, _ = mean_and_slope(response.family, eta)
+    excess = response.weights @ ((response.y - mean) ** 2 - mean) / (response.weights @ mean**2)
+    return np.append(beta, np.clip(excess, 1e-8, 10.0))

@@ -1,0 +1,428 @@
+"""`glm`, the fit that it returns, and the tests that take a fit."""
+
+import dataclasses
+import functools
+import itertools
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal, Unpack
+
+import numpy as np
+import pandas as pd
+
+from jaxtests.base.status import Status
+from jaxtests.base.tails import t_critical
+from jaxtests.inference.linear.rows import mean_and_slope
+from jaxtests.regression import comparisons, summaries
+from jaxtests.regression.analysis import Analysis, analyse
+from jaxtests.regression.equations import Equation
+from jaxtests.regression.formulas.parsing import callers_variables, parse_terms
+from jaxtests.regression.options import Errors, GlmOptions
+from jaxtests.regression.scorecards import Scorecard
+from jaxtests.regression.study import Study, prepare
+from jaxtests.regression.summaries import Checks, Measures, Overall
+from jaxtests.support.errors import (
+    InputError,
+    JaxtestsWarning,
+    SeparationError,
+    probability,
+    unknown,
+)
+from jaxtests.support.tables import Table, Tabular
+
+SELECTION_NOTE = "These terms were selected on the same data: p-values and intervals are not adjusted for selection."
+
+
+def glm(formula: Any, data: Any, /, **options: Unpack[GlmOptions]) -> "GlmFit":
+    """Fit a generalised linear model: `glm(formula, frame)`, or `glm(y, x)` on arrays.
+
+    Rows of a frame with missing values are dropped and counted. Aliased columns are named and
+    left out. Separated data give a warning, and a fit whose infinite coefficients are marked.
+
+    Args:
+        formula: such as `"bad ~ age + C(grade)"`; or the response.
+        data: a pandas or polars frame, or a dict of columns; or the covariates, to which an
+            intercept is added unless one of them is constant or `intercept=False`.
+        family: `"binomial"` (the default), `"poisson"`, `"gaussian"`, `"gamma"` or
+            `"negative_binomial"`.
+        link: by default R's: logit, log, identity, inverse and log.
+        event: the level of a binary response to model, unless it is 1 or true.
+        trials: with it, a binomial response counts events. A column's name or an array, like the
+            next three.
+        offset: added to the linear predictor.
+        freq_weights: how many times each row occurred.
+        var_weights: each row's variance is divided by its weight.
+        firth: penalise the likelihood, which keeps estimates finite under separation.
+        errors: `"expected"` or `"observed"` information, `"sandwich"` or `"sandwich-observed"`.
+        dispersion: `"pearson"` (the default for Gaussian and gamma), `"mle"` or a number.
+        chi_square: use the normal and chi-square where the default is t and F.
+        alpha: fixes the negative binomial's variance at `mu + alpha mu^2`.
+        coding: `"treatment"` or `"effect"`, for factors whose term does not say.
+        ref_levels: reference levels by column, as in `{"grade": "B"}`.
+
+    >>> import jaxtests as jt
+    >>> fit = jt.glm("y ~ arm", {"y": [2, 4, 5, 7], "arm": list("aabb")}, family="poisson")
+    >>> round(fit.params["arm[T.b]"], 6)
+    0.693147
+    """
+    study = prepare(formula, data, options, callers_variables())
+    require_variation(study)
+    return GlmFit.of(analyse(study), warn=True)
+
+
+def require_variation(study: Study) -> None:
+    signs = study.settings.family.attraction(study.response.y[:1])
+    tested = any(term.factors for term in study.terms)
+    if tested and signs[0] and not study.settings.firth and np.ptp(study.response.y) == 0:
+        raise SeparationError(
+            f"{study.target.name} has {'only' if signs[0] > 0 else 'no'} events in the "
+            f"{study.matrix.count:,} rows used, so there is nothing to model. Check the event "
+            f"level, and the {study.dropped:,} rows dropped for missing values."
+        )
+
+
+def _measure(name: str, doc: str) -> Any:
+    return property(lambda fit: getattr(fit.measures, name), doc=doc)
+
+
+class GlmFit(Tabular):
+    """A fitted generalised linear model. Figures that need refits are computed on first use."""
+
+    def __init__(self, equation: Equation, notes: list[str], analysis: Analysis | None) -> None:
+        self.equation, self.notes, self._analysis = equation, notes, analysis
+
+    @staticmethod
+    def of(analysis: Analysis, *, warn: bool = False, selected: bool = False) -> "GlmFit":
+        equation = Equation.of(analysis)
+        if warn and analysis.estimate.asymptote is not None:
+            note = summaries.separation_note(analysis, equation)
+            warnings.warn(note, JaxtestsWarning, stacklevel=3)
+        notes = summaries.notes_of(analysis, equation) + [SELECTION_NOTE] * selected
+        return GlmFit(equation, notes, analysis)
+
+    nobs = _measure("nobs", "The rows used, or the sum of their frequency weights.")
+    dropped = _measure("dropped", "The rows left out for missing values.")
+    df_resid = _measure("df_resid", "`nobs` less the coefficients that are not aliased.")
+    loglik = _measure("loglik", "The log-likelihood, or its supremum, without any penalty.")
+    penalised_loglik = _measure("penalised_loglik", "With Firth's penalty; else NaN.")
+    deviance = _measure("deviance", "At unit dispersion.")
+    pearson_chi2 = _measure("pearson_chi2", "At unit dispersion.")
+    alpha = _measure("alpha", "The negative binomial's; R's theta is 1 / alpha.")
+    alpha_se = _measure("alpha_se", "The standard error of `alpha`.")
+
+    @property
+    def names(self) -> list[str]:
+        """The coefficients, in the order of `cov`."""
+        return self.equation.names
+
+    @property
+    def terms(self) -> list[str]:
+        return [term.name for term in self.equation.terms if term.factors]
+
+    @property
+    def params(self) -> dict[str, float]:
+        """NaN where aliased. Under separation, infinite; NaN if either sign would serve."""
+        return self._named(self.equation.estimates)
+
+    @property
+    def se(self) -> dict[str, float]:
+        return self._named(self.equation.errors)
+
+    @property
+    def cov(self) -> np.ndarray:
+        root = np.where(np.isnan(self.equation.errors)[:, None], np.nan, self.equation.root)
+        return root @ root.T if root.size else np.full((len(root),) * 2, np.nan)
+
+    @property
+    def pvalues(self) -> dict[str, float]:
+        """From Wald tests; in a Firth fit, from penalised LR tests."""
+        return self._named(np.exp(self._log_pvalues))
+
+    @property
+    def dispersion(self) -> float:
+        return self.equation.dispersion
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.loglik + 2 * self.measures.parameter_count
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.loglik + float(np.log(self.nobs)) * self.measures.parameter_count
+
+    @property
+    def null_deviance(self) -> float:
+        return self.overall.null_deviance
+
+    @property
+    def global_tests(self) -> pd.DataFrame:
+        """The LR, score and Wald tests of every term but the intercept."""
+        return pd.DataFrame(self.overall.columns()).set_index("test")
+
+    @property
+    def aliased(self) -> list[str]:
+        return list(itertools.compress(self.names, self.equation.aliased))
+
+    @property
+    def separated(self) -> list[str]:
+        """The terms that have infinite coefficients."""
+        return summaries.separated_terms(self.equation)
+
+    @property
+    def hauck_donner(self) -> list[str]:
+        """The coefficients whose Wald statistic would fall if they grew."""
+        return list(itertools.compress(self.names, self.checks.hauck_donner))
+
+    @property
+    def status(self) -> Status:
+        if self.equation.infinite.any():
+            return Status.SEPARATED
+        return Status.EDGE if self.alpha == 0 else Status.OK
+
+    @property
+    def ok(self) -> bool:
+        """Whether every coefficient that is not aliased is finite."""
+        return not self.equation.infinite.any()
+
+    @functools.cached_property
+    def measures(self) -> Measures:
+        assert self._analysis is not None
+        return Measures.of(self._analysis)
+
+    @functools.cached_property
+    def checks(self) -> Checks:
+        return Checks.of(self.analysis(), self.equation)
+
+    @functools.cached_property
+    def overall(self) -> Overall:
+        return Overall.of(self.analysis())
+
+    def analysis(self) -> Analysis:
+        """The fit with its data, which must be as they were."""
+        if self._analysis is None:
+            raise InputError("a loaded fit holds no data. It predicts; for this, fit it again.")
+        self._analysis.require_unchanged()
+        return self._analysis
+
+    def confint(
+        self, level: float = 0.95, *, method: Literal["wald"] = "wald"
+    ) -> dict[str, tuple[float, float]]:
+        """Each coefficient's `(low, high)`."""
+        if method != "wald":
+            raise InputError(unknown("method", method, ["wald"]))
+        estimates, reach = self.equation.estimates, self._reach(level) * self.equation.errors
+        ends = zip((estimates - reach).tolist(), (estimates + reach).tolist(), strict=True)
+        return dict(zip(self.names, ends, strict=True))
+
+    def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """exp of each coefficient and its interval. With a log link these are ratios of means."""
+        link = self.equation.family.link.name
+        if link not in ("logit", "log"):
+            raise InputError(f"coefficients under the {link} link are not log odds or log ratios.")
+        logs = np.column_stack([self.equation.estimates, list(self.confint(level).values())])
+        columns = ["odds_ratio" if link == "logit" else "ratio", "low", "high"]
+        with np.errstate(over="ignore"):
+            return pd.DataFrame(np.exp(logs), pd.Index(self.names, name="coefficient"), columns)
+
+    def with_errors(self, errors: Errors) -> "GlmFit":
+        """The same estimates with another kind of standard error, such as `"sandwich"`."""
+        analysis = self.analysis()
+        settings = dataclasses.replace(analysis.study.settings, errors=errors)
+        study = dataclasses.replace(analysis.study, settings=settings)
+        return GlmFit.of(Analysis(study, analysis.estimate), selected=SELECTION_NOTE in self.notes)
+
+    def predict(
+        self,
+        data: Any = None,
+        *,
+        scale: Literal["response", "link"] = "response",
+        interval: Literal["confidence", "prediction"] | None = None,
+        level: float = 0.95,
+        offset: Any = None,
+    ) -> Any:
+        """The mean of each row of `data`, by default the fit's own; NaN where a value is missing.
+
+        With an `interval`, a frame of `prediction`, `se`, `low` and `high`. A confidence interval
+        is formed on the scale of the link. A prediction interval, for a Gaussian fit, is for a new
+        response of weight 1. `offset` takes the place of the fit's offset columns.
+        """
+        equation, family = self.equation, self.equation.family
+        if scale not in ("response", "link"):
+            raise InputError(unknown("scale", scale, ["response", "link"]))
+        if interval not in (None, "confidence", "prediction"):
+            raise InputError(unknown("interval", interval, ["confidence", "prediction"]))
+        if interval == "prediction" and (family.name, family.link.name) != ("gaussian", "identity"):
+            raise InputError(
+                "a prediction interval needs a Gaussian fit with the identity link; use interval='confidence'."
+            )
+        new = (
+            equation.own_rows(self.analysis().study, offset)
+            if data is None
+            else equation.read(data, offset)
+        )
+        linear, errors = equation.predictor(new.matrix, with_errors=interval is not None)
+        eta = new.spread(linear + new.offset)
+        mean, slope = (eta, np.ones(1)) if scale == "link" else mean_and_slope(family, eta)
+        if interval is None:
+            return mean
+        errors = new.spread(errors)
+        if interval == "prediction":
+            errors = np.sqrt(errors**2 + self.dispersion)
+        ends = [eta + sign * self._reach(level) * errors for sign in (-1, 1)]
+        if scale == "response":
+            if family.link.name == "inverse":
+                # Where the predictor could be 0, the mean has no bound.
+                ends = [np.where(end * eta <= 0, np.copysign(0.0, eta), end) for end in ends]
+            ends = [mean_and_slope(family, end)[0] for end in ends]
+        columns = {"prediction": mean, "se": errors * abs(slope)}
+        return pd.DataFrame(
+            {**columns, "low": np.minimum(*ends), "high": np.maximum(*ends)}, new.frame.index
+        )
+
+    def drop1(self, terms: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """The LR, score and Wald tests of each term; by default, of those in no interaction."""
+        analysis, scope = self.analysis(), callers_variables()
+        chosen = (
+            None if terms is None else comparisons.find_terms(analysis.study, terms, "drop1", scope)
+        )
+        return comparisons.drop_each(analysis, chosen)
+
+    def add1(self, terms: str | Sequence[str], *, lr: bool = False) -> pd.DataFrame:
+        """The score test of adding each term, which needs no refit. `lr=True` refits for LR too."""
+        analysis = self.analysis()
+        products = parse_terms(terms, analysis.study.frame, callers_variables())
+        return comparisons.add_each(analysis, products, with_lr=lr)
+
+    def scorecard(
+        self, *, points: float = 600, odds: float = 50, pdo: float = 20, decimals: int | None = None
+    ) -> Scorecard:
+        """The points table: `points` at `odds` to 1 against the event, and `pdo` more to double them."""
+        return Scorecard(self.equation, points, odds, pdo, decimals)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the fit as versioned JSON, without its data."""
+        from jaxtests.regression import storage
+
+        storage.save(path, self.equation, self.notes, self.measures, self.checks, self.overall)
+
+    @staticmethod
+    def load(path: str | os.PathLike) -> "GlmFit":
+        """Read a saved fit. It prints and predicts. Nothing in the file is run as code."""
+        from jaxtests.regression import storage
+
+        equation, notes, *figures = storage.load(path)
+        fit = GlmFit(equation, notes, None)
+        fit.measures, fit.checks, fit.overall = figures
+        return fit
+
+    def columns(self) -> dict[str, Any]:
+        equation, checks = self.equation, self.checks
+        ends = np.array(list(self.confint().values())).reshape(-1, 2)
+        flags = {
+            "aliased": equation.aliased,
+            "separated": equation.infinite,
+            "Hauck-Donner": checks.hauck_donner,
+        }
+        with np.errstate(all="ignore"):
+            ratios = (
+                {"odds_ratio": np.exp(equation.estimates)}
+                if equation.family.link.name == "logit"
+                else {}
+            )
+            statistic = equation.theta / equation.errors
+        return {
+            "coefficient": self.names,
+            "term": [term.name for term in equation.terms for _ in term.columns],
+            "estimate": equation.estimates,
+            "se": equation.errors,
+            "t" if equation.reference_df < np.inf else "z": statistic,
+            "pvalue": np.exp(self._log_pvalues),
+            "log_pvalue": self._log_pvalues,
+            "low": ends[:, 0],
+            "high": ends[:, 1],
+            **ratios,
+            "lr": np.array(checks.lr),
+            "lr_pvalue": np.exp(checks.lr_log_pvalue),
+            "note": np.select(
+                [np.array(flag, bool) for flag in flags.values()], list(flags), ""
+            ).tolist(),
+        }
+
+    def table(self) -> Table:
+        return summaries.fit_table(
+            self.equation, self.measures, self.overall, self.columns(), self.notes
+        )
+
+    def summary(self) -> "GlmFit":
+        """The fit itself, which prints as its summary."""
+        return self
+
+    @property
+    def _log_pvalues(self) -> np.ndarray:
+        if np.isnan(self.penalised_loglik):
+            return summaries.wald_log_pvalues(self.equation)
+        return np.array(self.checks.lr_log_pvalue)
+
+    def _reach(self, level: float) -> float:
+        return t_critical(probability("level", level, 0.95), self.equation.reference_df)
+
+    def _named(self, values: np.ndarray) -> dict[str, float]:
+        return dict(zip(self.names, values.tolist(), strict=True))
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class NestedTest(Tabular):
+    """The LR test of one fit inside another."""
+
+    statistic: float
+    df: int
+    log_pvalue: float
+    reference: str
+    #: The rows that only the smaller fit had. It was refitted without them.
+    dropped: int
+    notes: Sequence[str]
+
+    @property
+    def pvalue(self) -> float:
+        return float(np.exp(self.log_pvalue))
+
+    def table(self) -> Table:
+        columns = {
+            name: [getattr(self, name)] for name in ("statistic", "df", "pvalue", "log_pvalue")
+        }
+        return Table(f"LR test of nested fits, p-value from {self.reference}", columns, self.notes)
+
+
+def anova(first: GlmFit, second: GlmFit, /) -> NestedTest:
+    """The LR test of two fits, in either order, after checking that one is nested in the other.
+
+    If the larger fit dropped rows for missing values, the smaller is refitted without them.
+    """
+    smaller, larger = sorted(map(_analysis_of, (first, second)), key=lambda a: a.estimate.rank)
+    test, dropped = comparisons.nested_lr(smaller, larger)
+    notes = [
+        f"The smaller model was refitted without the {dropped:,} rows that the larger lacks."
+    ] * (dropped > 0)
+    notes += ["The data are separated, so the test is approximate."] * (
+        larger.estimate.asymptote is not None
+    )
+    reference = "F" if larger.reference_df < np.inf else "chi-square"
+    return NestedTest(
+        float(test.statistic), int(test.df), float(test.log_pvalue), reference, dropped, notes
+    )
+
+
+def score_scan(fit: GlmFit, columns: Any) -> pd.DataFrame:
+    """The score test of adding each column of a wide array or frame, with no refit.
+
+    An array, which may be memory-mapped and of any numeric dtype, is read a block at a time. It
+    has a row for each row of the fit's data.
+    """
+    return comparisons.scan(_analysis_of(fit), columns)
+
+
+def _analysis_of(fit: GlmFit) -> Analysis:
+    if not isinstance(fit, GlmFit):
+        raise InputError(f"this takes a fit from jt.glm; got {type(fit).__name__}.")
+    return fit.analysis()

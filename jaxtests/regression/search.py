@@ -1,0 +1,295 @@
+"""The rules of stepwise selection, as in SAS's PROC LOGISTIC: a score test in, a Wald test out."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from jaxtests.inference.linear.scores import Scores
+from jaxtests.inference.linear.solving import Warm
+from jaxtests.regression.analysis import Analysis, Statistic, analyse, whiten
+from jaxtests.regression.formulas.terms import margins
+from jaxtests.regression.study import Study
+from jaxtests.support.errors import FitError
+
+Direction = Literal["both", "forward", "backward"]
+
+#: Statistics that agree to this share are tied, and the term listed first wins.
+_TIE = 1e-9
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    direction: Direction
+    entry: float
+    stay: float
+    #: Terms by their position in the study, like all terms here.
+    forced: Sequence[int]
+    hierarchy: bool
+    max_terms: int
+    by_lr: bool
+    fast: bool
+    #: The sign that each of the study's columns must have; 0 for either.
+    signs: np.ndarray
+
+
+class Step(NamedTuple):
+    action: Literal["enter", "remove"]
+    term: int
+    test: str
+    result: Statistic
+    #: The model after the step, and its log-likelihood; NaN if it was not refitted.
+    model: tuple[int, ...]
+    loglik: float
+    note: str = ""
+    #: Beside a Wald test in the Hauck-Donner region.
+    lr: Statistic = Statistic(np.nan, 0, np.nan)
+
+
+class Skip(NamedTuple):
+    """A term that would have been tried at a step, and why it did not enter."""
+
+    step: int
+    term: int
+    reason: str
+
+
+class Search:
+    """Runs on construction. `model` lists its terms in the order in which they entered."""
+
+    def __init__(self, study: Study, rules: Rules) -> None:
+        self.study, self.rules = study, rules
+        self.steps: list[Step] = []
+        self.skipped: list[Skip] = []
+        everything = range(len(study.terms))
+        self._margins = margins(study.terms) if rules.hierarchy else [[] for _ in everything]
+        inner = {at for term in rules.forced for at in self._margins[term]}
+        self._forced = {*study.constant, *rules.forced, *inner}
+        self._widths = np.array([term.width for term in study.terms], int)
+        self._spent = np.array([term.spent_df for term in study.terms], int)
+        #: For a term that caused separation, the model that it joined. So will any larger one.
+        self._separating: dict[int, frozenset[int]] = {}
+        self.first = self.model = tuple(
+            everything if rules.direction == "backward" else sorted(self._forced)
+        )
+        self.fit = analyse(study.with_terms(self.model))
+        self.first_loglik = self.fit.loglik
+        self._visited = {frozenset(self.model)}
+        self.stop_reason = self._run()
+
+    def _run(self) -> str:
+        direction = self.rules.direction
+        while True:
+            if direction != "forward" and self._remove():
+                if frozenset(self.model) in self._visited:
+                    while self._remove(only_if_required=True):
+                        pass
+                    return "cycle"
+            elif direction == "backward":
+                return "nothing_leaves" if self._removable(self.model) else "all_removed"
+            elif len(self.model) == len(self.study.terms):
+                return "all_entered"
+            elif self._size(self.model) >= self.rules.max_terms:
+                return "max_terms"
+            elif reason := self._enter():
+                return reason
+            self._visited.add(frozenset(self.model))
+
+    def _enter(self) -> str | None:
+        """Add the best term that can enter, or return why none does."""
+        inside = frozenset(self.model)
+        wanted = np.array(
+            [
+                at not in inside and inside.issuperset(inner)
+                for at, inner in enumerate(self._margins)
+            ]
+        )
+        for term, model in self._separating.items():
+            wanted[term] &= not model <= inside
+        tests, scores = self._entry_tests(wanted)
+        for term in np.flatnonzero(wanted & (tests.df == 0)):
+            self._skip(term, "aliased")
+        for term in _ranked(np.where(wanted, tests.log_pvalue, np.nan)):
+            result = Statistic(*(column[term] for column in tests))  # type: ignore[index]
+            if not result.pvalue <= self.rules.entry:
+                break
+            if inside | {term} in self._visited:
+                return "cycle"
+            fit = self._with(term, scores)
+            if reason := self._objection(term, fit):
+                self._skip(term, reason)
+                continue
+            assert fit is not None
+            self.model, self.fit = (*self.model, term), fit
+            test = "lr" if self.rules.by_lr else "score"
+            self.steps.append(Step("enter", term, test, result, self.model, fit.loglik))
+            return None
+        return "nothing_enters"
+
+    def _entry_tests(self, wanted: np.ndarray) -> tuple[Statistic, Scores | None]:
+        scores, tests = None, Statistic(*np.full((3, len(wanted)), np.nan))
+        if not self.study.settings.firth:
+            tests, scores = self.fit.entries(self.study.matrix, self._widths, self._spent, wanted)  # type: ignore[arg-type]
+        if self.rules.by_lr:
+            width = self.fit.study.matrix.width
+            for term in np.flatnonzero(wanted):
+                if (fit := self._with(term, scores)) is not None:
+                    added = np.arange(width, width + self._widths[term])
+                    for column, value in zip(
+                        tests, fit.lr_of(added, self._spent[term], self.fit), strict=True
+                    ):
+                        column[term] = value  # type: ignore[index]
+        return tests, scores
+
+    def _with(self, term: int, scores: Scores | None) -> Analysis | None:
+        """The fit with one more term, from the Newton step that its score test gave."""
+        estimate, span, warm = self.fit.estimate, self.study.spans[term], None
+        if scores is not None and estimate.basis.matrix is None and estimate.regular.all():
+            step = scores.step[span]
+            warm = Warm(np.append(estimate.phi - scores.regression[:, span] @ step, step), estimate)
+        try:
+            return analyse(self.study.with_terms((*self.model, term)), warm)
+        except FitError:
+            return None
+
+    def _objection(self, term: int, fit: Analysis | None) -> str | None:
+        if fit is None:
+            return "no maximum"
+        if _separated_rows(fit) > _separated_rows(self.fit):
+            self._separating[term] = frozenset(self.model)
+            return "separation"
+        wrong = self.wrong_signs((*self.model, term), fit.estimate.theta)
+        newly = sorted(wrong - self.wrong_signs(self.model, self.fit.estimate.theta))
+        if newly and newly != [term]:
+            return f"wrong sign of {self.study.terms[newly[0]].name}"
+        return "wrong sign" if newly else None
+
+    def _remove(self, *, only_if_required: bool = False) -> bool:
+        """Take out one term, or in a fast search as many as fail; return whether any left."""
+        fit, model = self.fit, self.model
+        # A separated model has no Wald test.
+        by_lr = self.rules.by_lr or fit.estimate.asymptote is not None
+        if self.rules.fast and not by_lr and not fit.estimate.aliased.any():
+            return self._remove_without_refits()
+        places = {term: model.index(term) for term in self._removable(model)}
+        tests = {term: (fit.lr if by_lr else fit.wald)([at]) for term, at in places.items()}
+        choice = self._leaver(model, fit.estimate.theta, tests, only_if_required)
+        if choice is None:
+            return False
+        term, note = choice
+        columns = fit.study.spans[places[term]]
+        self.model = tuple(other for other in model if other != term)
+        self.fit = analyse(self.study.with_terms(self.model), fit.start_without(columns))
+        step = Step(
+            "remove",
+            term,
+            "lr" if by_lr else "wald",
+            tests[term],
+            self.model,
+            self.fit.loglik,
+            note,
+        )
+        if not by_lr and fit.hauck_donner([columns])[0]:
+            lr = fit.lr_against(self.fit, self._spent[term])
+            step = step._replace(note=note or "Hauck-Donner", lr=lr)
+        self.steps.append(step)
+        return True
+
+    def _remove_without_refits(self) -> bool:
+        """Each statistic is the rise in the joint Wald statistic of the terms removed so far."""
+        fit, start = self.fit, self.model
+        theta, root, spans = (
+            fit.estimate.theta,
+            fit.root,
+            dict(zip(start, fit.study.spans, strict=True)),
+        )
+        while True:
+            distances = {
+                term: whiten(theta, root, spans[term]) for term in self._removable(self.model)
+            }
+            tests = {
+                term: fit.judged(float(z @ z), len(z) + self._spent[term])
+                for term, (z, _) in distances.items()
+            }
+            kept = np.concatenate([np.zeros(0, int), *(spans[term] for term in self.model)])
+            if (
+                choice := self._leaver(self.model, theta[kept], tests, only_if_required=False)
+            ) is None:
+                break
+            term, note = choice
+            z, turn = distances[term]
+            theta, root = theta - root @ (turn @ z), root - (root @ turn) @ turn.T
+            self.model = tuple(other for other in self.model if other != term)
+            step = Step("remove", term, "fast wald", tests[term], self.model, np.nan, note)
+            self.steps.append(step)
+        removed = self.steps[len(self.steps) - len(start) + len(self.model) :]
+        for at, flagged in enumerate(fit.hauck_donner([spans[step.term] for step in removed])):
+            if flagged:
+                lr = fit.lr([start.index(removed[at].term)])
+                self.steps[at - len(removed)] = removed[at]._replace(
+                    note=removed[at].note or "Hauck-Donner", lr=lr
+                )
+        if removed:
+            warm = Warm(theta[kept], fit.estimate) if fit.estimate.basis.matrix is None else None
+            self.fit = analyse(self.study.with_terms(self.model), warm)
+            self.steps[-1] = self.steps[-1]._replace(loglik=self.fit.loglik)
+        return bool(removed)
+
+    def _leaver(
+        self,
+        model: Sequence[int],
+        theta: np.ndarray,
+        tests: dict[int, Statistic],
+        only_if_required: bool,
+    ) -> tuple[int, str] | None:
+        """The term to remove, if any, and the reason if that is not its p-value."""
+        # The last of aliased terms leaves, so that the first listed wins.
+        for term in reversed(tests):
+            if tests[term].df == 0:
+                return term, "aliased"
+        terms = list(tests)
+        # Where the other terms separate completely, a term has no test and adds nothing.
+        useless = 0.0 if self.fit.estimate.separates_completely else np.nan
+        log_pvalues = np.nan_to_num(
+            [tests[t].log_pvalue for t in terms], nan=useless, neginf=-1e300
+        )
+        weakest = [terms[at] for at in _ranked(-log_pvalues)]
+        if weakest and not only_if_required and not tests[weakest[0]].pvalue <= self.rules.stay:
+            return weakest[0], ""
+        wrong = self.wrong_signs(model, theta)
+        for term in weakest:
+            if term in wrong or wrong.intersection(self._margins[term]) - self._forced:
+                return term, "wrong sign"
+        if weakest and self._size(model) > self.rules.max_terms:
+            return weakest[0], "max_terms"
+        return None
+
+    def wrong_signs(self, model: Sequence[int], theta: np.ndarray) -> set[int]:
+        wrong = theta * self.rules.signs[self.study.columns(model)] < 0
+        return set(np.repeat(model, self._widths[list(model)])[wrong].tolist())
+
+    def _removable(self, model: Sequence[int]) -> list[int]:
+        needed = self._forced.union(*(self._margins[term] for term in model))
+        return sorted(set(model) - needed)
+
+    def _size(self, model: Sequence[int]) -> int:
+        return len(model) - len(self.study.constant)
+
+    def _skip(self, term: int, reason: str) -> None:
+        self.skipped.append(Skip(len(self.steps) + 1, int(term), reason))
+
+
+def _ranked(values: np.ndarray) -> Iterator[int]:
+    """Positions from the smallest value up, without NaNs. Among ties, the first comes first."""
+    values = np.clip(values, -1e300, 1e300)
+    while not np.isnan(values).all():
+        least = np.nanmin(values)
+        best = int(np.argmax(values <= least + _TIE * abs(least)))
+        yield best
+        values[best] = np.nan
+
+
+def _separated_rows(fit: Analysis) -> int:
+    asymptote = fit.estimate.asymptote
+    return 0 if asymptote is None else int(np.count_nonzero(asymptote.rows))

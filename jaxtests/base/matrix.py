@@ -74,7 +74,7 @@ class Matrix:
 
     def over_rows(self, work: Callable[[slice], tuple]) -> tuple:
         long = self.count >= 3 * BLOCK_ROWS[1] and self.width <= _WIDEST_LONG_BLOCK
-        return sum_over_blocks(work, self.count, BLOCK_ROWS[long], self.width)
+        return sum_over_blocks(work, self.count, BLOCK_ROWS[bool(long)], self.width)
 
     def stored(self) -> "Matrix":
         """One copy, which is faster to read again and again; or itself, if that is too large."""
@@ -105,8 +105,8 @@ class Matrix:
         )
         pieces = []
         for first, end in itertools.pairwise([*starts, len(columns)]):
-            start = columns[first] - self.edges[owners[first]]
-            pieces.append(_run(self.pieces[owners[first]], slice(start, start + end - first)))
+            start = int(columns[first]) - self.edges[owners[first]]
+            pieces.append(_run(self.pieces[owners[first]], slice(start, start + int(end - first))))
         return Matrix(tuple(pieces), self.count, self.index)
 
     def times(self, basis: np.ndarray) -> "Matrix":

@@ -63,7 +63,7 @@ def as_frame(
 def explained(error: NotNumbersError) -> InputError:
     """The same fault, with the options that mend it."""
     value = error.value
-    if re.fullmatch(r"[-+]?\d{1,3}(,\d{3})+(\.\d*)?", value):
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", value):
         remedy = "Pass --thousands ',' if the comma separates thousands, or --decimal ',' if it is the decimal mark."
     elif re.fullmatch(r"[-+]?[\d. '\u00a0\u202f]*,\d+([eE][-+]?\d+)?", value):
         remedy = "For decimal commas pass --decimal ',', and name any separator of thousands with --thousands."

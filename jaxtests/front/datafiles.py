@@ -138,7 +138,7 @@ def _delimited(path: Path, layout: Layout) -> Cells:
                 autogenerate_column_names=True, use_threads=False, block_size=2**24
             ),
             pyarrow.csv.ParseOptions(
-                sep,
+                delimiter=sep,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_ragged,

@@ -34,8 +34,9 @@ def unknown(what: str, given: object, choices: Iterable[object]) -> str:
     names = [str(choice) for choice in choices]
     if not names:
         return f"unknown {what} {given!r}; there are none to choose from."
-    close = difflib.get_close_matches(str(given), names, n=1, cutoff=0.4)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    folded = {name.casefold(): name for name in names}
+    close = difflib.get_close_matches(str(given).casefold(), folded, n=1, cutoff=0.4)
+    hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
     return f"unknown {what} {given!r}.{hint} Choices: {listing(names)}."
 
 

@@ -83,3 +83,17 @@ def test_inverse_of_a_block_in_any_units(size, seed):
 @given(st.integers(1, 10**8))
 def test_padding_wastes_at_most_a_quarter(count):
     assert 0.75 * data.bucket(count) <= count <= data.bucket(count)
+
+
+@pytest.mark.parametrize(
+    ("statistic", "df", "df_resid"),
+    [(4.0, 2, 10), (1e4, 1, 500), (3e3, 7, 10**6), (1e60, 3, 20), (9e3, 900, 10**5)],
+)
+def test_the_log_tail_of_f_is_finite_where_the_tail_underflows(statistic, df, df_resid):
+    with mpmath.workdps(40):
+        x, a, b = mpmath.mpf(df_resid) / (df_resid + mpmath.mpf(statistic)), df_resid / 2, df / 2
+        series = term = mpmath.mpf(1)
+        for k in range(20_000):
+            series += (term := term * x * (a + b + k) / (a + 1 + k))
+        exact = mpmath.log(x**a * (1 - x) ** b / (a * mpmath.beta(a, b)) * series)
+    assert tails.f_logsf(statistic, df, df_resid) == pytest.approx(float(exact), rel=1e-9)

@@ -43,6 +43,7 @@ class _Moments(NamedTuple):
     lengths: np.ndarray
 
 
+@np.errstate(all="ignore")
 def score_tests(
     fit: Estimate,
     candidates: Matrix,

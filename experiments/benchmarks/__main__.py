@@ -5,7 +5,15 @@ import platform
 
 import jax
 
-WORKLOADS = ["logistic_batch", "own_likelihood", "small_job", "power_study", "gpu"]
+WORKLOADS = [
+    "logistic_batch",
+    "own_likelihood",
+    "small_job",
+    "power_study",
+    "large_fit",
+    "selection",
+    "gpu",
+]
 
 parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks")
 parser.add_argument("--only", choices=WORKLOADS, action="append", help="run this workload only")

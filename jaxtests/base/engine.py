@@ -209,13 +209,16 @@ class Engine:
 
 
 def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width: int) -> tuple:
-    """Add up the tuples that `work` gives for each run of `size` rows out of `count`.
+    """Add up the tuples that `work` gives for runs of at most `size` rows out of `count`.
 
     `work` calls BLAS on about `width` columns. Narrow blocks go one to a core; wide ones are left
     to BLAS's own threads, so that only one large result is in memory.
     """
-    blocks = [slice(first, min(first + size, count)) for first in range(0, count, size)]
-    threads = 1 if width > _WIDEST_SHARED else min(_cores(), len(blocks))
+    threads = 1 if width > _WIDEST_SHARED else min(_cores(), -(-count // size))
+    # Equal blocks, and the same number for each thread.
+    each = 512 * -(-count // (512 * threads * -(-count // (size * threads))))
+    blocks = [slice(first, min(first + each, count)) for first in range(0, count, each)]
+    threads = min(threads, len(blocks))
     stopped = threading.Event()
 
     def share(first: int) -> tuple:

@@ -16,12 +16,13 @@ from jaxtests.base.engine import sum_over_blocks
 #: A run of rows, or their positions.
 Index = slice | np.ndarray
 #: The only two lengths that kernels over rows are compiled for.
-BLOCK_ROWS = (2048, 16_384)
+BLOCK_ROWS = (2048, 32_768)
 
 #: A larger matrix is built afresh, a block at a time, in every pass over it.
 _MOST_STORED_BYTES = 2**31
 _WIDEST_LONG_BLOCK = 256
-_CACHE_NUMBERS = 2**15
+_CACHE_NUMBERS = 2**16
+_FEWEST_RELEASING = 500
 
 
 class Computed(NamedTuple):
@@ -53,8 +54,13 @@ class Matrix:
     def width(self) -> int:
         return self.edges[-1]
 
-    def read(self, rows: Index, out: np.ndarray | None = None) -> np.ndarray:
-        """Some rows, in `out` if that is given. The result may be a view: do not write to it."""
+    def read(
+        self, rows: Index, out: np.ndarray | None = None, *, rounded: bool = False
+    ) -> np.ndarray:
+        """Some rows, in `out` if that is given, which is float64 unless `rounded`.
+
+        The result may be a view: do not write to it.
+        """
         rows = rows if self.index is None else self.index[rows]
         if out is None:
             if len(self.pieces) == 1 and isinstance(self.pieces[0], np.ndarray):
@@ -62,10 +68,13 @@ class Matrix:
             length = len(range(self.count)[rows] if isinstance(rows, slice) else rows)
             out = np.empty((self.width, length))
         for piece, (first, end) in zip(self.pieces, itertools.pairwise(self.edges), strict=True):
-            if isinstance(piece, Computed):
-                piece.fill(out[first:end], rows)
-            else:
+            if not isinstance(piece, Computed):
                 _copy(out[first:end], piece[:, rows])
+            elif rounded:
+                piece.fill(exact := np.empty((piece.width, out.shape[1])), rows)
+                out[first:end] = exact
+            else:
+                piece.fill(out[first:end], rows)
         return out
 
     def total(self, work: Callable[[np.ndarray, slice], tuple]) -> tuple:
@@ -73,8 +82,7 @@ class Matrix:
         return self.over_rows(lambda rows: work(self.read(rows), rows))
 
     def over_rows(self, work: Callable[[slice], tuple]) -> tuple:
-        long = self.count >= 3 * BLOCK_ROWS[1] and self.width <= _WIDEST_LONG_BLOCK
-        return sum_over_blocks(work, self.count, BLOCK_ROWS[bool(long)], self.width)
+        return sum_over_blocks(work, self.count, block_rows(self.count, self.width), self.width)
 
     def stored(self) -> "Matrix":
         """One copy, which is faster to read again and again; or itself, if that is too large."""
@@ -135,6 +143,16 @@ class Matrix:
         return self.total(lambda block, rows: (block_gram(block, weights[rows]),))[0]
 
 
+def block_rows(count: int, width: int) -> int:
+    return BLOCK_ROWS[bool(count >= 3 * BLOCK_ROWS[0] and width <= _WIDEST_LONG_BLOCK)]
+
+
+def spaced_rows(count: int, share: int) -> np.ndarray:
+    """About one row in `share`, from all parts of the data."""
+    # Eight rows share a line of the cache. An odd period is unlikely to be one of the data's own.
+    return (np.arange(0, count - 8, 8 * share - 1)[:, None] + np.arange(8)).ravel()
+
+
 def ones() -> Computed:
     return Computed(1, lambda out, _: out.fill(1.0))
 
@@ -145,13 +163,30 @@ def cache_runs(block: np.ndarray) -> list[slice]:
     return [slice(first, first + size) for first in range(0, block.shape[1], size)]
 
 
+def block_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right.T`. NumPy keeps the GIL for a small result, so such a one is made in parts."""
+    count, size = left.shape[1], len(left) * len(right)
+    parts = 1 << (_FEWEST_RELEASING // max(size, 1)).bit_length()
+    if count <= BLOCK_ROWS[0] or count % parts or not size:
+        return left @ right.T
+    stacked = left.reshape(len(left), parts, -1).transpose(1, 0, 2)
+    return (stacked @ right.reshape(len(right), parts, -1).transpose(1, 2, 0)).sum(0)
+
+
+def block_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """X'w for one block."""
+    return block_product(block, weights[None])[:, 0]
+
+
 def block_gram(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """X'WX for one block. A matrix times its own transpose takes BLAS half the work."""
-    symmetric = len(block) > 8 and not weights.min() < 0
-    factors, total = np.sqrt(weights) if symmetric else weights, np.zeros((len(block),) * 2)
+    roots, total = np.sqrt(abs(weights)), np.zeros((len(block),) * 2)
     for run in cache_runs(block):
-        scaled = block[:, run] * factors[run]
-        total += scaled @ (scaled if symmetric else block[:, run]).T
+        scaled = block[:, run] * roots[run]
+        total += np.dot(scaled, scaled.T)
+    if weights.min() < 0:
+        scaled = block[:, weights < 0] * roots[weights < 0]
+        total -= 2 * np.dot(scaled, scaled.T)
     return total
 
 

@@ -55,6 +55,12 @@ def windowed(slot: int, array: Array) -> Array | Window:
     return Window(flat, np.int64(0), array.shape)
 
 
+def aligned(size: int) -> np.ndarray:
+    """An empty float64 vector that XLA will read in place."""
+    buffer = np.empty(8 * size + _ALIGNMENT, np.uint8)
+    return np.ndarray(size, np.float64, buffer, -buffer.ctypes.data % _ALIGNMENT)
+
+
 def _lie_flat(part: np.ndarray, whole: np.ndarray) -> bool:
     in_step = (part.ctypes.data - whole.ctypes.data) % part.itemsize == 0
     return (

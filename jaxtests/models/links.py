@@ -22,6 +22,10 @@ class Link(NamedTuple):
     #: log(1 - mean), for a probability.
     log_complement: Function | None = None
 
+    @property
+    def is_symmetric(self) -> bool:
+        return self.name in ("logit", "probit")
+
 
 def _probit(mean: np.ndarray) -> np.ndarray:
     from scipy.special import ndtri

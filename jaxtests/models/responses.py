@@ -39,6 +39,8 @@ class GlmFamily(NamedTuple):
 
     distribution: Distribution
     link: Link
+    #: Every `y` is 0 or 1 and the link is symmetric, which halves the work.
+    is_signed: bool = False
 
     @staticmethod
     def named(family: str, link: str | None) -> "GlmFamily":
@@ -61,7 +63,12 @@ class GlmFamily(NamedTuple):
         return self.link.name == self.distribution.canonical
 
     def deviance(self, eta: Array, y: Array, alpha: Array) -> Array:
+        if self.is_signed:
+            return -2 * self.link.log_mean((2 * y - 1) * eta)
         return self.distribution.deviance(self.link, eta, y, alpha)
+
+    def for_binary(self) -> "GlmFamily":
+        return self._replace(is_signed=self.link.is_symmetric)
 
     def attraction(self, y: np.ndarray) -> np.ndarray:
         """1 or -1 for a row whose likelihood rises for ever with or against `eta`; else 0."""

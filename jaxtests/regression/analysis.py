@@ -123,7 +123,7 @@ class Analysis:
             return np.nan
         if self._information == "observed":
             return float(np.sqrt(estimate.inverse[-1, -1]))
-        terms = estimate.response.by_row(rows.observed, estimate.linear, estimate.alpha)
+        terms = estimate.response.observed(estimate.linear, estimate.alpha)
         return float(terms.alpha_weight.sum() ** -0.5)
 
     @functools.cached_property
@@ -242,17 +242,18 @@ class Analysis:
                 "test. Remove the terms that do so."
             )
         scores = score_tests(estimate, candidates, widths, wanted)
-        statistic, df = (
-            scores.statistic / self.dispersion,
-            np.where(scores.df > 0, scores.df + spent, 0),
-        )
-        left = self.reference_df - df
-        if self.reference_df < np.inf:
-            # The statistic is a share of the residual sum of squares. This is the partial F test.
-            with np.errstate(all="ignore"):
-                partial = statistic * left / np.maximum(self.df_resid - statistic, 0.0)
-            return Statistic(statistic, df, f_logsf(partial, df, left)), scores
-        return self.judged(statistic, df), scores
+        return self.entry_test(
+            scores.statistic, np.where(scores.df > 0, scores.df + spent, 0)
+        ), scores
+
+    def entry_test(self, unscaled: np.ndarray, df: np.ndarray) -> Statistic:
+        statistic, left = unscaled / self.dispersion, self.reference_df - df
+        if self.reference_df == np.inf:
+            return self.judged(statistic, df)
+        # The statistic is a share of the residual sum of squares. This is the partial F test.
+        with np.errstate(all="ignore"):
+            partial = statistic * left / np.maximum(self.df_resid - statistic, 0.0)
+        return Statistic(statistic, df, f_logsf(partial, df, left))
 
     @functools.cached_property
     def tested_terms(self) -> list[int]:
@@ -273,7 +274,7 @@ class Analysis:
         """The user's arrays are read again for refits, so they must still be what was fitted."""
         estimate = self.estimate
         again = self.study.matrix.dot(estimate.basis.push(estimate.phi))
-        terms = estimate.response.by_row(rows.expected, again, estimate.alpha)
+        terms = estimate.response.expected(again, estimate.alpha)
         if (
             not abs(terms.deviance.sum() - self.deviance)
             <= 1e-6 * self.deviance + 1e-9 * estimate.scale
@@ -294,7 +295,7 @@ class Analysis:
 
     def _saturated(self, size: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
         response = self.study.response.replace(weights=weights, offset=None)
-        value, slope = response.by_row(rows.saturated, size, 0.0)
+        value, slope = response.terms(rows.saturated, size, 0.0)
         return float(value.sum()), float(slope.sum())
 
     def _loglik_at(self, dispersion: float) -> tuple[float, float]:

@@ -1,14 +1,14 @@
 """The rules of stepwise selection, as in SAS's PROC LOGISTIC: a score test in, a Wald test out."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jaxtests.inference.linear.scores import Scores
 from jaxtests.inference.linear.solving import Warm
 from jaxtests.regression.analysis import Analysis, Statistic, analyse, whiten
+from jaxtests.regression.candidates import Candidates
 from jaxtests.regression.formulas.terms import margins
 from jaxtests.regression.study import Study
 from jaxtests.support.errors import FitError
@@ -66,14 +66,15 @@ class Search:
         self._margins = margins(study.terms) if rules.hierarchy else [[] for _ in everything]
         inner = {at for term in rules.forced for at in self._margins[term]}
         self._forced = {*study.constant, *rules.forced, *inner}
-        self._widths = np.array([term.width for term in study.terms], int)
-        self._spent = np.array([term.spent_df for term in study.terms], int)
+        by_score = rules.direction != "backward" and not rules.by_lr
+        self._candidates = Candidates(study, scanned=by_score)
+        self._widths, self._spent = self._candidates.widths, self._candidates.spent
         #: For a term that caused separation, the model that it joined. So will any larger one.
         self._separating: dict[int, frozenset[int]] = {}
         self.first = self.model = tuple(
             everything if rules.direction == "backward" else sorted(self._forced)
         )
-        self.fit = analyse(study.with_terms(self.model))
+        self.fit = analyse(self._candidates.study_of(self.model))
         self.first_loglik = self.fit.loglik
         self._visited = {frozenset(self.model)}
         self.stop_reason = self._run()
@@ -107,16 +108,10 @@ class Search:
         )
         for term, model in self._separating.items():
             wanted[term] &= not model <= inside
-        tests, scores = self._entry_tests(wanted)
-        for term in np.flatnonzero(wanted & (tests.df == 0)):
-            self._skip(term, "aliased")
-        for term in _ranked(np.where(wanted, tests.log_pvalue, np.nan)):
-            result = Statistic(*(column[term] for column in tests))  # type: ignore[index]
-            if not result.pvalue <= self.rules.entry:
-                break
+        for term, result, warm in self._entrants(wanted):
             if inside | {term} in self._visited:
                 return "cycle"
-            fit = self._with(term, scores)
+            fit = self._with(term, warm)
             if reason := self._objection(term, fit):
                 self._skip(term, reason)
                 continue
@@ -127,29 +122,40 @@ class Search:
             return None
         return "nothing_enters"
 
-    def _entry_tests(self, wanted: np.ndarray) -> tuple[Statistic, Scores | None]:
-        scores, tests = None, Statistic(*np.full((3, len(wanted)), np.nan))
-        if not self.study.settings.firth:
-            tests, scores = self.fit.entries(self.study.matrix, self._widths, self._spent, wanted)  # type: ignore[arg-type]
-        if self.rules.by_lr:
-            width = self.fit.study.matrix.width
-            for term in np.flatnonzero(wanted):
-                if (fit := self._with(term, scores)) is not None:
-                    added = np.arange(width, width + self._widths[term])
-                    for column, value in zip(
-                        tests, fit.lr_of(added, self._spent[term], self.fit), strict=True
-                    ):
-                        column[term] = value  # type: ignore[index]
-        return tests, scores
+    def _entrants(self, wanted: np.ndarray) -> Iterator[tuple[int, Statistic, Warm | None]]:
+        """The terms that meet the entry level, best first, each with a start for its fit."""
+        level = np.log(self.rules.entry) if self.rules.entry else -np.inf
+        offered = np.zeros_like(wanted)
+        for contenders, cutoff in self._candidates.rounds(self.fit, wanted, level):
+            terms = np.flatnonzero(contenders & ~offered).tolist()
+            tests, starts = self._entry_tests(terms)
+            for at in np.flatnonzero(tests.df == 0):
+                offered[terms[at]] = True
+                self._skip(terms[at], "aliased")
+            for at in _ranked(tests.log_pvalue):
+                if not tests.log_pvalue[at] <= cutoff:
+                    break
+                offered[terms[at]] = True
+                yield terms[at], Statistic(*(figures[at] for figures in tests)), starts(at)
 
-    def _with(self, term: int, scores: Scores | None) -> Analysis | None:
-        """The fit with one more term, from the Newton step that its score test gave."""
-        estimate, span, warm = self.fit.estimate, self.study.spans[term], None
-        if scores is not None and estimate.basis.matrix is None and estimate.regular.all():
-            step = scores.step[span]
-            warm = Warm(np.append(estimate.phi - scores.regression[:, span] @ step, step), estimate)
+    def _entry_tests(self, terms: list[int]) -> tuple[Any, Callable[[int], Warm | None]]:
+        tests: Any = Statistic(*np.full((3, len(terms)), np.nan))
+        starts: Callable[[int], Warm | None] = lambda _: None  # noqa: E731
+        if terms and not self.study.settings.firth:
+            tests, starts = self._candidates.tested(self.fit, terms)
+        width = self.fit.study.matrix.width
+        for at, term in enumerate(terms if self.rules.by_lr else ()):
+            if (fit := self._with(term, starts(at))) is not None:
+                added = np.arange(width, width + self._widths[term])
+                for figures, value in zip(
+                    tests, fit.lr_of(added, self._spent[term], self.fit), strict=True
+                ):
+                    figures[at] = value
+        return tests, starts
+
+    def _with(self, term: int, warm: Warm | None) -> Analysis | None:
         try:
-            return analyse(self.study.with_terms((*self.model, term)), warm)
+            return analyse(self._candidates.study_of((*self.model, term)), warm)
         except FitError:
             return None
 
@@ -180,7 +186,7 @@ class Search:
         term, note = choice
         columns = fit.study.spans[places[term]]
         self.model = tuple(other for other in model if other != term)
-        self.fit = analyse(self.study.with_terms(self.model), fit.start_without(columns))
+        self.fit = analyse(self._candidates.study_of(self.model), fit.start_without(columns))
         step = Step(
             "remove",
             term,
@@ -232,7 +238,7 @@ class Search:
                 )
         if removed:
             warm = Warm(theta[kept], fit.estimate) if fit.estimate.basis.matrix is None else None
-            self.fit = analyse(self.study.with_terms(self.model), warm)
+            self.fit = analyse(self._candidates.study_of(self.model), warm)
             self.steps[-1] = self.steps[-1]._replace(loglik=self.fit.loglik)
         return bool(removed)
 

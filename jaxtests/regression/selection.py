@@ -1,6 +1,5 @@
 """`stepwise` and its result."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack, get_args
@@ -88,8 +87,6 @@ def stepwise(
     rules = Rules(
         direction, *levels, forced, hierarchy, most, by_lr, fast, _signs(study, signs, scope)
     )  # type: ignore[call-arg, arg-type]
-    if direction != "backward":
-        study = dataclasses.replace(study, matrix=study.matrix.stored())
     search = Search(study, rules)
     return Selection(search, GlmFit.of(search.fit, warn=True, selected=True))
 

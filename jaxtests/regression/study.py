@@ -131,9 +131,9 @@ def prepare(first: Any, data: Any, options: GlmOptions, scope: Mapping[str, Any]
             raise InputError("the formula needs a response, as in 'bad ~ age + C(grade)'.")
     else:
         formula = _every_column(frame, reserved, intercept=options.get("intercept", True))
-    response = formula.response or frame.vector(first, "y")
+    modelled = formula.response or frame.vector(first, "y")
     outcome = read_outcome(
-        response, frame, settings.family, options.get("event"), "trials" in given
+        modelled, frame, settings.family, options.get("event"), "trials" in given
     )
     extras = {
         name: np.full(frame.count, float(value))
@@ -162,8 +162,9 @@ def prepare(first: Any, data: Any, options: GlmOptions, scope: Mapping[str, Any]
     kept = slice(None) if rows is None else rows
     extras = {name: values[kept] for name, values in extras.items()}
     y = outcome.values[kept] / extras["trials"] if "trials" in extras else outcome.values[kept]
+    family = settings.family if outcome.event is None else settings.family.for_binary()
     response = Response(
-        settings.family, y, weights[kept], None if offset is None else offset[kept], settings.alpha
+        family, y, weights[kept], None if offset is None else offset[kept], settings.alpha
     )
 
     terms = building.learn_terms(

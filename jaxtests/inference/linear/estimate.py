@@ -9,7 +9,7 @@ import numpy as np
 from jaxtests.base.linalg import invert, root_of
 from jaxtests.base.matrix import Matrix
 from jaxtests.inference.linear.rank import Basis
-from jaxtests.inference.linear.rows import Expected, Response, expected, weight_slopes
+from jaxtests.inference.linear.rows import Expected, Response, weight_slopes
 
 Information = Literal["expected", "observed"]
 
@@ -46,6 +46,10 @@ class Estimate:
     null_space: np.ndarray
     asymptote: Asymptote | None = None
     penalty: float | None = None
+    #: With a canonical link, the solver's last pass already has what score tests need: the rows'
+    #: terms, and X'r and X'WX from them.
+    last_terms: Expected | None = None
+    point: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def rank(self) -> int:
@@ -75,11 +79,16 @@ class Estimate:
 
     @functools.cached_property
     def terms(self) -> Expected:
-        return self.response.by_row(expected, self.linear, self.alpha)
+        return self.response.expected(self.linear, self.alpha)
+
+    @property
+    def score_terms(self) -> Expected:
+        return self.terms if self.last_terms is None else self.last_terms
 
     @functools.cached_property
     def deviance(self) -> float:
-        return max(float(self.terms.deviance.sum()), 0.0)
+        is_value = self.penalty is None and self.response.family.name in ("binomial", "poisson")
+        return max(0.0, -2 * self.value if is_value else float(self.terms.deviance.sum()))
 
     def bread(self, information: Information) -> np.ndarray:
         """The inverse information in `phi`, at unit dispersion."""
@@ -110,8 +119,8 @@ class Estimate:
         """
 
         def rate(block: np.ndarray, rows: slice) -> tuple:
-            weight, change, _ = self.response.block(
-                weight_slopes, self.linear[rows], rows, self.alpha
+            weight, change, _ = self.response.terms(
+                weight_slopes, self.linear[rows], self.alpha, rows
             )
             moved = moves @ block
             squares = moved * moved

@@ -95,7 +95,7 @@ def _maximum(objective: Objective, starts: list[np.ndarray], held: np.ndarray) -
 
 def _penalised(objective: Objective, theta: np.ndarray) -> Point:
     matrix, scale, plain = objective.matrix, objective.scale, objective.at(theta)
-    weight, first, second = objective.response.by_row(weight_slopes, matrix.dot(theta), 0.0)
+    weight, first, second = objective.response.terms(weight_slopes, matrix.dot(theta), 0.0)
     canonical = objective.response.family.is_canonical
     information = plain.information * scale if canonical else matrix.gram(weight)
     inverse, pivots = invert(information, np.ones(len(theta), bool))

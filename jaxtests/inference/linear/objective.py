@@ -7,17 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxtests.base.likelihood import Point
-from jaxtests.base.matrix import Matrix, block_gram
+from jaxtests.base.matrix import Matrix, block_gram, block_sum
 from jaxtests.base.newton import Solution, Stopping, maximise
 from jaxtests.base.parameters import nonnegative, real
 from jaxtests.base.space import Space
 from jaxtests.base.status import Status
-from jaxtests.inference.linear.rows import Response, observed
+from jaxtests.inference.linear.rows import Observed, Response
 
-# The Newton decrement at which the information is right to about 1e-8.
-_FINE_TOLERANCE = 1e-16
-# Where a pass costs next to nothing, two more digits are worth one.
-_SMALL_NUMBERS, _SMALL_TOLERANCE = 2**15, 1e-20
+_MOST_KEPT_ROWS = 2**19
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +27,10 @@ class Objective:
     matrix: Matrix
     response: Response
     scale: float = 1.0
+    #: The last point evaluated in full, and its rows' terms by their first row.
+    last: list[tuple[Point, dict[int, Observed]]] = dataclasses.field(
+        default_factory=list, init=False
+    )
 
     def alpha(self, theta: np.ndarray) -> float:
         return float(theta[-1]) if self.response.estimates_alpha else self.response.alpha or 0.0
@@ -38,20 +39,27 @@ class Objective:
         """The point at `theta`. Passing an `information` to reuse saves most of the work."""
         beta, alpha = theta[: self.matrix.width], self.alpha(theta)
 
+        parts: dict[int, Observed] = {}
+        self.last.clear()
+
         def sums(block: np.ndarray, rows: slice) -> tuple:
-            terms = self.response.block(observed, beta @ block, rows, alpha)
-            gradient = block @ terms.score
+            terms = self.response.observed(beta @ block, alpha, rows)
+            if information is None and self.matrix.count <= _MOST_KEPT_ROWS:
+                parts[rows.start] = terms
+            gradient = block_sum(block, terms.score)
             gram = block_gram(block, terms.weight) if information is None else 0.0
             if self.response.estimates_alpha:
                 gradient = np.append(gradient, terms.alpha_score.sum())
                 if information is None:
-                    cross = block @ terms.cross_weight
+                    cross = block_sum(block, terms.cross_weight)
                     gram = np.block([[gram, cross[:, None]], [cross, terms.alpha_weight.sum()]])
             return terms.value.sum(), gradient, gram
 
         value, gradient, gram = self.matrix.total(sums)
         information = gram / self.scale if information is None else information
-        return Point(theta, value / self.scale, gradient / self.scale, information)
+        point = Point(theta, value / self.scale, gradient / self.scale, information)
+        self.last.extend([(point, parts)] if parts else [])
+        return point
 
     def climb(
         self,
@@ -63,8 +71,9 @@ class Objective:
         fixed: np.ndarray | None = None,
         settled: bool = False,
     ) -> Solution:
-        is_small = self.matrix.count * self.matrix.width <= _SMALL_NUMBERS
-        tolerance = tolerance or (_SMALL_TOLERANCE if is_small else _FINE_TOLERANCE)
+        # At decrement d, the information from n rows is off by about the square root of d / n.
+        # Few rows also make another pass cheap, so the tolerance runs from 1e-20 to 1e-12.
+        tolerance = tolerance or min(1e-20 * max(self.matrix.count / 300, 1) ** 2.5, 1e-12)
         return maximise(
             evaluate or self.at,
             _space(self.matrix.width, self.response.estimates_alpha),

@@ -11,8 +11,9 @@ import numpy as np
 
 from jaxtests.base.engine import sum_over_blocks
 from jaxtests.base.likelihood import slope
-from jaxtests.base.matrix import BLOCK_ROWS, Index
+from jaxtests.base.matrix import BLOCK_ROWS, Index, block_rows
 from jaxtests.base.runtime import Array
+from jaxtests.base.windows import aligned
 from jaxtests.models.responses import GlmFamily
 
 #: `terms(family, eta, y, alpha)`: some arrays with an entry for each row, at unit weight.
@@ -42,22 +43,30 @@ class Response:
         offset = None if self.offset is None else self.offset[rows]
         return self.replace(y=self.y[rows], weights=self.weights[rows], offset=offset)
 
-    def block(self, terms: Terms, linear: np.ndarray, rows: slice, alpha: float) -> Any:
-        """The weighted `terms` of one block of rows, where x'beta is `linear`."""
-        eta = linear if self.offset is None else linear + self.offset[rows]
-        return _block(terms, self.family, eta, self.y[rows], self.weights[rows], alpha)
-
-    def by_row(self, terms: Terms, linear: np.ndarray, alpha: float) -> Any:
-        """The weighted `terms` of every row."""
+    def terms(
+        self, terms: Terms, linear: np.ndarray, alpha: float, rows: slice | None = None
+    ) -> np.ndarray:
+        """The weighted `terms` of a block of `rows`, or of all, whose x'beta is `linear`."""
+        if rows is not None:
+            eta = linear if self.offset is None else linear + self.offset[rows]
+            return _block(terms, self.family, eta, self.y[rows], self.weights[rows], alpha)
         count, parts = len(self.y), {}
 
         def work(rows: slice) -> tuple:
-            parts[rows.start] = self.block(terms, linear[rows], rows, alpha)
+            parts[rows.start] = self.terms(terms, linear[rows], alpha, rows)
             return ()
 
-        sum_over_blocks(work, count, BLOCK_ROWS[count >= 3 * BLOCK_ROWS[1]], 1)
-        ordered = [parts[first] for first in sorted(parts)]
-        return _like(ordered[0], map(np.concatenate, zip(*ordered, strict=True)))
+        sum_over_blocks(work, count, block_rows(count, 1), 1)
+        return np.concatenate([parts[first] for first in sorted(parts)], axis=1)
+
+    def observed(self, linear: np.ndarray, alpha: float, rows: slice | None = None) -> "Observed":
+        return Observed(*self.terms(_observed, linear, alpha, rows))
+
+    def expected(self, linear: np.ndarray, alpha: float, rows: slice | None = None) -> "Expected":
+        if not self.family.is_canonical:
+            return Expected(*self.terms(_expected, linear, alpha, rows))
+        value, score, weight = self.terms(_observed, linear, alpha, rows)
+        return Expected(-2 * value, score, weight)
 
 
 class Observed(NamedTuple):
@@ -66,59 +75,61 @@ class Observed(NamedTuple):
     value: Array
     score: Array
     weight: Array
-
-
-class ObservedWithAlpha(NamedTuple):
-    value: Array
-    score: Array
-    weight: Array
-    alpha_score: Array
-    alpha_weight: Array
-    cross_weight: Array
+    #: Likewise in the negative binomial's alpha.
+    alpha_score: Array = None
+    alpha_weight: Array = None
+    cross_weight: Array = None
 
 
 class Expected(NamedTuple):
+    deviance: Array
     score: Array
     weight: Array
-    deviance: Array
-    pearson: Array
+
+    @property
+    def pearson(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.where(self.score == 0, 0.0, self.score**2 / self.weight)
 
 
-def observed(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
+def _observed(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
     def value(eta: Array, alpha: Array) -> Array:
-        kernel = -family.deviance(eta, y, alpha) / 2
-        distribution = family.distribution
-        return kernel + distribution.saturated(y, alpha) if distribution.has_alpha else kernel
+        return -family.deviance(eta, y, alpha) / 2
 
-    def score(eta: Array, alpha: Array) -> Array:
-        return slope(lambda at: value(at, alpha), eta)
+    def in_eta(alpha: Array) -> tuple[Array, Array]:
+        return jax.jvp(lambda at: value(at, alpha), (eta,), (jnp.ones_like(eta),))
 
-    def alpha_score(alpha: Array) -> Array:
-        return slope(lambda at: value(eta, at), alpha)
-
-    terms = Observed(value(eta, alpha), score(eta, alpha), -slope(lambda at: score(at, alpha), eta))
+    weight = -slope(functools.partial(slope, lambda at: value(at, alpha)), eta)
     if not family.distribution.has_alpha:
-        return terms
-    cross = -slope(lambda at: score(eta, at), alpha)
-    return ObservedWithAlpha(*terms, alpha_score(alpha), -slope(alpha_score, alpha), cross)
+        return *in_eta(alpha), weight
+
+    def whole(alpha: Array) -> Array:
+        return value(eta, alpha) + family.distribution.saturated(y, alpha)
+
+    alpha_score, curvature = jax.jvp(functools.partial(slope, whole), (alpha,), (np.float64(1),))
+    score, cross = jax.jvp(lambda at: in_eta(at)[1], (alpha,), (np.float64(1),))
+    return whole(alpha), score, weight, alpha_score, -curvature, -cross
 
 
 def _expected_weight(family: GlmFamily, eta: Array, alpha: Array) -> Array:
     """The second derivative is linear in y, so its expectation is its value at the mean."""
-    mean = family.link.mean(eta)
-    return slope(functools.partial(slope, lambda at: family.deviance(at, mean, alpha) / 2), eta)
+    mean, deviance = family.link.mean(eta), family._replace(is_signed=False).deviance
+    return slope(functools.partial(slope, lambda at: deviance(at, mean, alpha) / 2), eta)
 
 
-def expected(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> Expected:
-    deviance, gradient = jax.jvp(lambda at: family.deviance(at, y, alpha), (eta,), (eta * 0 + 1,))
-    weight = jnp.maximum(_expected_weight(family, eta, alpha), 0.0)
-    pearson = jnp.where(gradient == 0, 0.0, (gradient / 2) ** 2 / weight)
-    return Expected(-gradient / 2, weight, deviance, pearson)
+def _expected(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
+    deviance, rise = jax.jvp(lambda at: family.deviance(at, y, alpha), (eta,), (eta * 0 + 1,))
+    return deviance, -rise / 2, jnp.maximum(_expected_weight(family, eta, alpha), 0.0)
 
 
-def weight_slopes(family: GlmFamily, eta: Array, _: Array, alpha: Array) -> tuple:
+def weight_slopes(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
     """The expected weight, and its first and second derivatives."""
-    weight = functools.partial(_expected_weight, family, alpha=alpha)
+
+    def weight(eta: Array) -> Array:
+        if family.is_canonical:
+            return _observed(family, eta, y, alpha)[2]
+        return _expected_weight(family, eta, alpha)
+
     first = functools.partial(slope, weight)
     return weight(eta), first(eta), slope(first, eta)
 
@@ -132,37 +143,31 @@ def _mean(family: GlmFamily, eta: Array, *_: Array) -> tuple:
     return jax.jvp(family.link.mean, (eta,), (jnp.ones_like(eta),))
 
 
-def mean_and_slope(family: GlmFamily, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return (
-        Response(family, eta, np.ones(len(eta))).by_row(_mean, eta, 0.0) if len(eta) else (eta, eta)
-    )
+def mean_and_slope(family: GlmFamily, eta: np.ndarray) -> np.ndarray:
+    rows = Response(family, eta, np.ones(len(eta)))
+    return rows.terms(_mean, eta, 0.0) if len(eta) else np.zeros((2, 0))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _weighted(
-    terms: Terms, family: GlmFamily, eta: Array, y: Array, weights: Array, alpha: Array
-) -> tuple:
-    return jax.tree.map(
-        lambda term: jnp.where(weights > 0, weights * term, 0.0), terms(family, eta, y, alpha)
+def _weighted(terms: Terms, family: GlmFamily, packed: Array) -> Array:
+    """One array goes in and one comes out, because each costs as much as a thousand rows."""
+    (eta, y, weights), alpha = packed[:-1].reshape(3, -1), packed[-1]
+    return jnp.stack(
+        [jnp.where(weights > 0, weights * t, 0.0) for t in terms(family, eta, y, alpha)]
     )
 
 
 def _block(
     terms: Terms, family: GlmFamily, eta: Array, y: Array, weights: Array, alpha: float
-) -> Any:
-    count, vectors = len(eta), (eta, y, weights)
+) -> np.ndarray:
+    count = len(eta)
     size = BLOCK_ROWS[count > BLOCK_ROWS[0]]
-    if count < size:
-        padded = np.zeros((3, size))
-        padded[:, :count] = vectors
-        vectors = tuple(padded)
+    packed = aligned(3 * size + 1)
+    vectors, packed[-1] = packed[:-1].reshape(3, size), alpha
+    vectors[0, :count], vectors[1, :count], vectors[2, :count] = eta, y, weights
+    vectors[:, count:] = 0.0
     with jax.default_device(_host_device()):
-        results = _weighted(terms, family, *vectors, np.float64(alpha))
-    return _like(results, (np.asarray(result)[:count] for result in results))
-
-
-def _like(model: tuple, values: Any) -> Any:
-    return getattr(type(model), "_make", tuple)(values)
+        return np.asarray(_weighted(terms, family, packed))[:, :count]
 
 
 @functools.cache

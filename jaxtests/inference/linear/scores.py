@@ -10,12 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtests.base.linalg import invert
-from jaxtests.base.matrix import Computed, Index, Matrix, block_gram
+from jaxtests.base.matrix import Computed, Index, Matrix, block_gram, block_product
 from jaxtests.inference.linear.estimate import Estimate, inverse_of
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT, ALIASED, find_basis
-from jaxtests.inference.linear.rows import expected
-
-_CACHE_NUMBERS = 2**15
 
 
 class Scores(NamedTuple):
@@ -31,7 +28,7 @@ class Scores(NamedTuple):
     squares: np.ndarray
 
 
-class _Moments(NamedTuple):
+class Moments(NamedTuple):
     """U and V, less what X explains. `blocks` holds V for each group of several columns."""
 
     score: np.ndarray
@@ -83,41 +80,49 @@ def score_tests(
     return Scores(statistic, df, step, first.regression, first.squares)
 
 
-def _moments(fit: Estimate, candidates: Matrix, widths: np.ndarray, wanted: np.ndarray) -> _Moments:
-    ends, width = widths.cumsum(), fit.matrix.width
-    spans = {g: slice(ends[g] - widths[g], ends[g]) for g in np.flatnonzero(wanted & (widths > 1))}
-    singles = ends[wanted & (widths == 1)] - 1
+def _moments(fit: Estimate, candidates: Matrix, widths: np.ndarray, wanted: np.ndarray) -> Moments:
+    terms = fit.score_terms
+    return moments_of(fit.matrix, terms.score, terms.weight, candidates, widths, wanted, fit.point)
+
+
+def moments_of(
+    matrix: Matrix,
+    scores: np.ndarray,
+    weights: np.ndarray,
+    candidates: Matrix,
+    widths: np.ndarray,
+    wanted: np.ndarray,
+    known: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Moments:
+    """`known` is X'r and X'WX, if they are at hand."""
+    ends, width = widths.cumsum(), matrix.width
+    groups = np.flatnonzero(wanted & (widths > 1)).tolist()
+    spans = [slice(ends[group] - widths[group], ends[group]) for group in groups]
+    has_singles = np.any(wanted & (widths == 1))
 
     def sums(z: np.ndarray, rows: slice) -> tuple:
-        x = fit.matrix.read(rows)
-        terms = fit.response.block(expected, fit.phi @ x, rows, fit.alpha)
+        x, weight = matrix.read(rows), weights[rows]
         weighted = np.empty((width + 1, x.shape[1]))
-        np.multiply(x, terms.weight, weighted[:width])
-        weighted[width] = terms.score
-        grams = [block_gram(z[span], terms.weight) for span in spans.values()]
-        return weighted @ x.T, weighted @ z.T, _squares(z, terms.weight, singles), *grams
+        np.multiply(x, weight, weighted[:width])
+        weighted[width] = scores[rows]
+        own = 0.0 if known else block_product(weighted, x)
+        squares = np.einsum("jm,jm,m->j", z, z, weight) if has_singles else np.zeros(len(z))
+        return own, block_product(weighted, z), squares, *(block_gram(z[s], weight) for s in spans)
 
     own, cross, squares, *grams = candidates.total(sums)
-    regression = inverse_of(own[:width]) @ cross[:width]
+    gradient, information = known or (own[width], own[:width])
+    regression = inverse_of(information) @ cross[:width]
     blocks = {}
-    for (group, span), gram in zip(spans.items(), grams, strict=True):
+    for group, span, gram in zip(groups, spans, grams, strict=True):
         squares[span] = gram.diagonal()
         blocks[group] = gram - cross[:width, span].T @ regression[:, span]
     variance = squares - (cross[:width] * regression).sum(0)
-    score = cross[width] - own[width] @ regression
-    return _Moments(score, variance, blocks, regression, squares, np.sqrt(own.diagonal()))
-
-
-def _squares(block: np.ndarray, weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The weighted sum of squares of at least these columns."""
-    squares, size = np.zeros(len(block)), max(_CACHE_NUMBERS // block.shape[1], 1)
-    for first in np.unique(columns // size) * size:
-        squares[first : first + size] = np.square(block[first : first + size]) @ weights
-    return squares
+    score = cross[width] - gradient @ regression
+    return Moments(score, variance, blocks, regression, squares, np.sqrt(information.diagonal()))
 
 
 def _statistics(
-    moments: _Moments, widths: np.ndarray, wanted: np.ndarray, aliased: np.ndarray | None = None
+    moments: Moments, widths: np.ndarray, wanted: np.ndarray, aliased: np.ndarray | None = None
 ) -> tuple[np.ndarray, ...]:
     """Each group's statistic and df, each column's step, and the groups whose V is inaccurate."""
     live = wanted.repeat(widths) & (moments.squares > 0 if aliased is None else ~aliased)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxtests.base.matrix import Matrix
 from jaxtests.inference.linear.rank import find_basis
-from jaxtests.inference.linear.rows import Response, observed
+from jaxtests.inference.linear.rows import Response
 
 # A sign is checked by a linear program for up to this many coefficients, on the nearest rows.
 _MOST_CHECKED = 64
@@ -31,7 +31,7 @@ def find_separation(
     if not signs.any() or not np.isfinite(step).all():
         return None
     linear, moves = matrix.dot(np.stack([beta, step]))
-    fitted = abs(response.by_row(observed, linear, alpha).score) < 1e-8 * response.weights
+    fitted = abs(response.observed(linear, alpha).score) < 1e-8 * response.weights
     suspects = (signs * moves > 0.01) | (fitted & (signs != 0))
     rest = find_basis(matrix, np.where(suspects, 0.0, response.weights))
     if not rest.aliased.any():

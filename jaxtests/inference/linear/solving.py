@@ -13,7 +13,7 @@ from jaxtests.base.status import Status
 from jaxtests.inference.linear.estimate import Asymptote, Estimate
 from jaxtests.inference.linear.objective import Objective, final_theta
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT, Basis, find_basis
-from jaxtests.inference.linear.rows import Response, expected
+from jaxtests.inference.linear.rows import Expected, Response
 from jaxtests.inference.linear.separation import Separation, find_separation
 from jaxtests.inference.linear.starts import Guess, first_guess
 from jaxtests.support.errors import FitError
@@ -22,6 +22,7 @@ from jaxtests.support.errors import FitError
 _PASSES = (12, 24, 200)
 # From this size, a pass that reuses the information costs under a third of one that does not.
 _REUSE_FROM_WIDTH, _REUSE_FROM_ROWS = 24, 8192
+_REUSED_TOLERANCE = 1e-9
 _USABLE_PIVOT = 1e-8
 _PERFECT_PREDICTOR = 40.0
 
@@ -39,7 +40,7 @@ def solve(design: Matrix, response: Response, warm: Warm | None = None) -> Estim
     if warm is not None and design.width and warm.neighbour.asymptote is None:
         objective = Objective(matrix, response, warm.neighbour.scale)
         start = np.append(warm.beta, [warm.neighbour.alpha] * response.estimates_alpha)
-        solution = _climb(objective, objective.at(start), _PASSES[0])
+        solution = _climb(objective, start, _PASSES[0])
         if solution.status == Status.OK and solution.direction.pivots.min() > ACCURATE_PIVOT:
             return _estimate(design, basis, objective, solution)
         del objective
@@ -77,9 +78,10 @@ def _solve_in(basis: Basis, design: Matrix, response: Response) -> Estimate:
 def _solve_from(guess: Guess, basis: Basis, design: Matrix) -> Estimate:
     objective = guess.objective
     matrix, response = objective.matrix, objective.response
-    point = _first_finite(objective, guess.starts)
-    for passes in _PASSES:
-        solution = _climb(objective, point, passes)
+    solution = _climb(objective, guess.starts[-1], _PASSES[0], guess.information)
+    if solution.status == Status.NOT_FINITE:
+        solution = _climb(objective, guess.starts[0], _PASSES[0])
+    for passes in (*_PASSES[1:], None):
         point, width = solution.point, matrix.width
         if solution.status == Status.OK and solution.direction.pivots.min() > _USABLE_PIVOT:
             return _estimate(design, basis, objective, solution)
@@ -87,36 +89,47 @@ def _solve_from(guess: Guess, basis: Basis, design: Matrix) -> Estimate:
         separation = find_separation(matrix, response, beta, step, objective.alpha(point.theta))
         if separation is not None:
             return _in_the_limit(separation, design, basis, matrix, response)
-        if solution.direction.pivots.min() <= _USABLE_PIVOT:
+        if np.isfinite(point.value) and solution.direction.pivots.min() <= _USABLE_PIVOT:
             basis, objective, point = _reweighted(design, basis, objective, point)
             matrix = objective.matrix
+        if passes is None or solution.status == Status.NOT_FINITE:
+            break
+        solution = objective.climb(point, passes)
     raise FitError(_no_maximum(response))
 
 
-def _climb(objective: Objective, start: Point, passes: int) -> Solution:
-    """Newton's method. Close to the maximum of a large problem, it keeps one information matrix."""
-    matrix = objective.matrix
-    if matrix.width < _REUSE_FROM_WIDTH or matrix.count < _REUSE_FROM_ROWS:
-        return objective.climb(start, passes)
-    cheap = functools.partial(objective.at, information=start.information)
-    reused = objective.climb(start, 2, evaluate=cheap)
-    if reused.direction.decrement < 1e-3 * objective.climb(start, 1).direction.decrement:
-        reused = objective.climb(reused.point, 6, evaluate=cheap)
-    # A fixed information matrix cannot climb an asymptote to its end, so this is a true maximum.
-    settled = reused.status == Status.OK
-    return objective.climb(objective.at(final_theta(reused)), passes, settled=settled)
-
-
-def _first_finite(objective: Objective, starts: list[np.ndarray]) -> Point:
-    for start in reversed(starts):
-        point = objective.at(start)
-        if np.isfinite(point.value + point.gradient.sum()):
-            return point
-    raise FitError(_no_maximum(objective.response))
+def _climb(
+    objective: Objective, start: np.ndarray, passes: int, nearby: np.ndarray | None = None
+) -> Solution:
+    """Newton's method. A large problem keeps one information matrix, `nearby` if it is given,
+    for as long as the cheap passes gain more than full ones would in their time."""
+    matrix, settled = objective.matrix, False
+    if matrix.width >= _REUSE_FROM_WIDTH and matrix.count >= _REUSE_FROM_ROWS:
+        point = objective.at(start, nearby)
+        cheap = functools.partial(objective.at, information=point.information)
+        reused, slowest = objective.climb(point, 1), min(matrix.width / 1000, 0.5)
+        while reused.status == Status.NOT_CONVERGED:
+            last, reused = (
+                reused,
+                objective.climb(reused.point, 2, tolerance=_REUSED_TOLERANCE, evaluate=cheap),
+            )
+            if not reused.direction.decrement < slowest * last.direction.decrement:
+                break
+        # A fixed information matrix cannot climb an asymptote to its end, so this is a maximum.
+        start, settled = final_theta(reused), reused.status == Status.OK
+    return objective.climb(objective.at(start), passes, settled=settled)
 
 
 def _estimate(design: Matrix, basis: Basis, objective: Objective, solution: Solution) -> Estimate:
-    theta, scale = final_theta(solution), objective.scale
+    theta, scale, point = final_theta(solution), objective.scale, solution.point
+    terms = sums = None
+    if objective.response.family.is_canonical and objective.last and objective.last[0][0] is point:
+        parts = objective.last[0][1]
+        value, score, weight = np.concatenate([parts[first][:3] for first in sorted(parts)], axis=1)
+        terms, sums = (
+            Expected(-2 * value, score, weight),
+            (point.gradient * scale, point.information * scale),
+        )
     return Estimate(
         design,
         basis,
@@ -130,6 +143,8 @@ def _estimate(design: Matrix, basis: Basis, objective: Objective, solution: Solu
         scale,
         basis.aliased,
         basis.null_space,
+        last_terms=terms,
+        point=sums,
     )
 
 
@@ -161,7 +176,7 @@ def _reweighted(
     """Orthogonalise again in the fitted weights, which can differ vastly from the prior ones."""
     response, width = objective.response, objective.matrix.width
     linear = objective.matrix.dot(point.theta[:width])
-    weights = response.by_row(expected, linear, objective.alpha(point.theta)).weight
+    weights = response.expected(linear, objective.alpha(point.theta)).weight
     kept = np.flatnonzero(~basis.aliased)
     inner = find_basis(design.pick(kept), weights)
     if inner.aliased.any():

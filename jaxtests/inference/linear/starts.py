@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtests.base.linalg import diagonal, invert
-from jaxtests.base.matrix import Matrix, block_gram
+from jaxtests.base.matrix import Matrix, block_gram, block_sum, spaced_rows
+from jaxtests.base.status import Status
 from jaxtests.inference.linear.objective import Objective, final_theta
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT
-from jaxtests.inference.linear.rows import Response, expected, mean_and_slope
+from jaxtests.inference.linear.rows import Response, mean_and_slope
 from jaxtests.support.errors import FitError
 
 _SAMPLED_SHARE = 16
+_WIDE = 128
 _FEWEST_SAMPLED = 4096
 _SAMPLED_PER_COLUMN = 40
 
@@ -22,6 +24,8 @@ class Guess(NamedTuple):
     starts: list[np.ndarray]
     #: Whether the columns are plainly well conditioned.
     conditioned: bool
+    #: An estimate of the information at the closest start.
+    information: np.ndarray | None = None
 
 
 def first_guess(matrix: Matrix, response: Response) -> Guess:
@@ -29,16 +33,19 @@ def first_guess(matrix: Matrix, response: Response) -> Guess:
     stride = min(matrix.count // fewest, _SAMPLED_SHARE)
     if stride < 4:
         return _from_mean(matrix, response)
-    # Eight rows share a line of the cache. An odd period is unlikely to be one of the data's own.
-    rows = (np.arange(0, matrix.count - 8, 8 * stride - 1)[:, None] + np.arange(8)).ravel()
+    rows = spaced_rows(matrix.count, stride)
     if np.ptp(response.y[rows]) == 0 or not response.weights[rows].any():
         return _from_mean(matrix, response)
-    sample, (start,), conditioned = _from_mean(matrix.on(rows).stored(), response.on(rows))
+    sample, (start,), conditioned, _ = _from_mean(matrix.on(rows).stored(), response.on(rows))
     solution = sample.climb(sample.at(start), 12, tolerance=1.0)
     # A level that is rare in the sample may be separated there. It is left at its start.
     growing = diagonal(solution.direction.inverse) > 2 * diagonal(solution.earlier_inverse)
     reached = np.where(growing, start, final_theta(solution))
-    return Guess(Objective(matrix, response, sample.scale), [start, reached], conditioned)
+    is_typical = conditioned and solution.status == Status.OK and not growing.any()
+    information = solution.point.information * (matrix.count / len(rows)) if is_typical else None
+    return Guess(
+        Objective(matrix, response, sample.scale), [start, reached], conditioned, information
+    )
 
 
 def _from_mean(matrix: Matrix, response: Response) -> Guess:
@@ -59,13 +66,13 @@ def _from_mean(matrix: Matrix, response: Response) -> Guess:
         )
     target = weights * (level if response.offset is None else level - response.offset)
     gram, moments = matrix.total(
-        lambda block, rows: (block_gram(block, weights[rows]), block @ target[rows])
+        lambda block, rows: (block_gram(block, weights[rows]), block_sum(block, target[rows]))
     )
     with np.errstate(all="ignore"):
         inverse, pivots = invert(gram, np.ones(len(gram), bool))
     start, scale = inverse @ moments, min(total / counted, 1.0)
     if family.distribution.has_dispersion:
-        terms = response.by_row(expected, matrix.dot(start), 0.0)
+        terms = response.expected(matrix.dot(start), 0.0)
         # A perfect fit leaves only rounding error, which must not look large.
         floor = 1e-16 * (weights @ response.y**2 if family.name == "gaussian" else total)
         scale = np.nan_to_num(max(terms.deviance.sum(), floor) / counted, nan=1.0) or 1.0
@@ -76,6 +83,12 @@ def _from_mean(matrix: Matrix, response: Response) -> Guess:
         opening = objective.at(_with_alpha(objective, start))
         nearer = objective.climb(opening, 8, tolerance=1.0, fixed=held).point.theta
         start = _with_alpha(objective, nearer[:-1])
+    elif conditioned and matrix.width > _WIDE:
+        # The predictor is about constant at the start, so the information is nearly this.
+        curvature = (
+            response.expected(matrix.dot(start), objective.alpha(start)).weight.sum() / total
+        )
+        return Guess(objective, [start], conditioned, gram * curvature / scale)
     return Guess(objective, [start], conditioned)
 
 

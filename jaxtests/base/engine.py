@@ -230,7 +230,8 @@ def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width
         return share(0)
     with _BLAS_LIMIT, _blas().limit(limits=1, user_api="blas"):
         try:
-            return functools.reduce(_add, _pool(_cores()).map(share, range(threads)))
+            others = _pool(_cores()).map(share, range(1, threads))
+            return functools.reduce(_add, others, share(0))
         finally:
             stopped.set()
 

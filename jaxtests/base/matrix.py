@@ -84,19 +84,23 @@ class Matrix:
     def over_rows(self, work: Callable[[slice], tuple]) -> tuple:
         return sum_over_blocks(work, self.count, block_rows(self.count, self.width), self.width)
 
+    @property
+    def can_be_stored(self) -> bool:
+        return 8 * self.width * self.count <= _MOST_STORED_BYTES
+
     def stored(self) -> "Matrix":
         """One copy, which is faster to read again and again; or itself, if that is too large."""
-        if self.is_stored or 8 * self.width * self.count > _MOST_STORED_BYTES:
+        if self.is_stored or not self.can_be_stored:
             return self
-        # Columns a power of two apart would compete for the same lines of the cache.
-        whole = np.empty((self.width, (self.count // 8 + 1 | 1) * 8))[:, : self.count]
+        self.copy_to(whole := blank(self.width, self.count))
+        return Matrix((whole,), self.count, is_stored=True)
 
+    def copy_to(self, whole: np.ndarray) -> None:
         def fill(rows: slice) -> tuple:
             self.read(rows, whole[:, rows])
             return ()
 
         self.over_rows(fill)
-        return Matrix((whole,), self.count, is_stored=True)
 
     def on(self, rows: np.ndarray) -> "Matrix":
         """Only the rows at these positions."""
@@ -153,6 +157,11 @@ def spaced_rows(count: int, share: int) -> np.ndarray:
     return (np.arange(0, count - 8, 8 * share - 1)[:, None] + np.arange(8)).ravel()
 
 
+def blank(width: int, count: int) -> np.ndarray:
+    # Columns a power of two apart would compete for the same lines of the cache.
+    return np.empty((width, (count // 8 + 1 | 1) * 8))[:, :count]
+
+
 def ones() -> Computed:
     return Computed(1, lambda out, _: out.fill(1.0))
 
@@ -180,11 +189,12 @@ def block_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def block_gram(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """X'WX for one block. A matrix times its own transpose takes BLAS half the work."""
-    roots, total = np.sqrt(abs(weights)), np.zeros((len(block),) * 2)
+    is_signed = weights.min() < 0
+    roots, total = np.sqrt(abs(weights) if is_signed else weights), np.zeros((len(block),) * 2)
     for run in cache_runs(block):
         scaled = block[:, run] * roots[run]
         total += np.dot(scaled, scaled.T)
-    if weights.min() < 0:
+    if is_signed:
         scaled = block[:, weights < 0] * roots[weights < 0]
         total -= 2 * np.dot(scaled, scaled.T)
     return total

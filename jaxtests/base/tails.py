@@ -33,6 +33,8 @@ def chi2_logsf(statistic: Array, df: Array) -> Array:
     xp = namespace(statistic, df)
     tail = chi2_sf(statistic, df)
     far = (tail < _SMALLEST_DIRECT) & (statistic < np.inf)
+    if xp is np and not np.any(tail < _SMALLEST_DIRECT):
+        return np.log(tail)
     a = xp.where(far, df / 2, 1.0)
     x = xp.where(far, statistic / 2, 1e3)
     # Legendre's continued fraction for the upper incomplete gamma function, from the bottom up.

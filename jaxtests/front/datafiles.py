@@ -75,7 +75,7 @@ def _workbook(path: Path, layout: Layout) -> Cells:
         if layout.sheet is not None and layout.sheet not in book.sheet_names:
             raise InputError(f"{path} has an {unknown('sheet', layout.sheet, book.sheet_names)}")
         sheets = [
-            book.get_sheet_by_name(name)
+            book.get_sheet_by_name(name, load_merged_cells=False)
             for name in ([layout.sheet] if layout.sheet else book.sheet_names)
         ]
     except CalamineError as error:

@@ -16,7 +16,7 @@ _CAUSES = {
     Status.SEPARATED: (
         "the data are separated: the likelihood keeps rising as {infinite} grow without limit, so "
         "there is no finite estimate and no Wald test for them. lr_test and score_test apply. "
-        "Drop or merge those terms, or add a penalty such as Firth's to the log-likelihood."
+        "Drop or merge those terms, or use Firth's penalty: jt.glm has it as firth=True."
     ),
     Status.EDGE: (
         "the estimate of {edge} lies on the edge of its range, where there is no Wald test. Use "

@@ -6,15 +6,17 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from jaxtests.base.model import Model
+from jaxtests.base.data import one_row
+from jaxtests.base.model import Builtin, Model
 from jaxtests.base.runtime import Array, namespace
 from jaxtests.base.space import Params
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.base.tails import chi2_critical
 from jaxtests.inference import diagnosis
-from jaxtests.inference.analysis import prepare
+from jaxtests.inference.analysis import covariate_columns, prepare
 from jaxtests.inference.estimation import Flag, Job, Lane, estimate
-from jaxtests.inference.jobs import Question, Subject
+from jaxtests.inference.jobs import Bound, Question, Subject
+from jaxtests.inference.linear.shortcut import FEWEST_NUMBERS, large_logistic_fit
 from jaxtests.support.errors import InputError, probability, unknown
 from jaxtests.support.tables import Result, Table
 
@@ -122,6 +124,8 @@ def fit(
     >>> float(jt.fit(jt.models.poisson(), [2, 0, 3, 1]).params["rate"])
     1.5
     """
+    if not batched and (large := _large_fit(model, y, x)) is not None:
+        return large
     analysis = prepare(model, y, x, Question(), batched=batched, throw=throw)
     fitted = analysis.run(fit_one, progress)
     xp, code = namespace(fitted), fitted.status[..., 0][()]
@@ -138,6 +142,20 @@ def fit(
         fitted.flags,
         analysis.subject,
     )
+
+
+def _large_fit(model: Model, y: Any, x: Any) -> Fit | None:
+    if not (isinstance(model, Builtin) and model.name == "logistic"):
+        return None
+    x, columns = covariate_columns(model, x)
+    if x is None or x.ndim != 2 or x.size < FEWEST_NUMBERS:
+        return None
+    subject = Bound.of(model, one_row(x), columns, len(x)).subject
+    if (found := large_logistic_fit(y, x)) is None:
+        return None
+    root = np.where(found.aliased[:, None], np.nan, found.root(found.inverse))
+    theta, flags = np.where(found.aliased, np.nan, found.theta), found.aliased * Flag.ALIASED
+    return Fit(theta, root @ root.T, np.float64(found.value), np.int64(Status.OK), flags, subject)
 
 
 class Fitted(NamedTuple):

@@ -11,8 +11,9 @@ from jaxtests.base.matrix import Matrix
 from jaxtests.base.tails import f_logsf
 from jaxtests.inference.linear import firth, rows
 from jaxtests.inference.linear.estimate import Estimate, Information, inverse_of
+from jaxtests.inference.linear.neighbours import Warm, without_columns
 from jaxtests.inference.linear.scores import Scores, score_tests
-from jaxtests.inference.linear.solving import Warm, solve
+from jaxtests.inference.linear.solving import solve
 from jaxtests.regression.study import Study, require_fittable
 from jaxtests.support.errors import InputError, SeparationError
 
@@ -143,17 +144,16 @@ class Analysis:
     def judged(self, statistic: np.ndarray | float, df: np.ndarray | int) -> Statistic:
         return Statistic(statistic, df, f_logsf(statistic, df, self.reference_df))
 
-    def wald(self, terms: Sequence[int]) -> Statistic:
-        return self.wald_of(self.study.columns(terms), self._spent(terms))
-
-    def wald_of(self, columns: np.ndarray, spent: int = 0) -> Statistic:
-        """The joint Wald test of some columns. It inverts their block of the covariance."""
-        columns = columns[~self.estimate.aliased[columns]]
-        df = len(columns) + spent if len(columns) else 0
-        if not len(columns) or not self.estimate.regular[columns].all():
-            return Statistic(np.nan, df, np.nan)
-        distance, _ = whiten(self.estimate.theta, self.root, columns)
-        return self.judged(float(distance @ distance), df)
+    def walds(self, groups: Sequence[np.ndarray], spent: np.ndarray | int = 0) -> list[Statistic]:
+        """The joint Wald test of each group of columns. It inverts their block of the covariance."""
+        estimate, figures = self.estimate, np.full((2, len(groups)), np.nan)
+        for at, group in enumerate(groups):
+            columns = group[~estimate.aliased[group]]
+            figures[1, at] = len(columns)
+            if len(columns) and estimate.regular[columns].all():
+                figures[0, at] = np.square(whiten(estimate.theta, self.root, columns)[0]).sum()
+        df = np.where(figures[1] > 0, figures[1] + spent, 0).astype(int)
+        return list(map(Statistic._make, zip(*self.judged(figures[0], df), strict=True)))  # type: ignore[call-overload]
 
     def hauck_donner(self, groups: Sequence[np.ndarray]) -> np.ndarray:
         """Whether the Wald statistic of each group of columns falls as its estimates grow."""
@@ -171,20 +171,11 @@ class Analysis:
             flags[usable] = estimate.wald_falls(np.array(moves) @ within.T)
         return flags
 
-    def start_without(self, columns: np.ndarray) -> Warm | None:
-        """The other coefficients, moved as the covariance says when these are set to 0."""
-        estimate = self.estimate
-        if estimate.basis.matrix is not None or not estimate.regular.all() or not len(columns):
-            return None
-        inverse = estimate.inverse[: len(estimate.phi), columns]
-        shift = inverse @ np.linalg.solve(inverse[columns], estimate.phi[columns])
-        return Warm(np.delete(estimate.phi - shift, columns), estimate)
-
     def without(self, columns: np.ndarray) -> "Analysis":
         """The unpenalised fit without these columns. It has no terms, only an estimate."""
         matrix = self.study.matrix
         matrix = matrix.pick(np.delete(np.arange(matrix.width), columns))
-        estimate = solve(matrix, self.study.response, self.start_without(columns))
+        estimate = solve(matrix, self.study.response, without_columns(self.estimate, columns))
         return Analysis(dataclasses.replace(self.study, terms=(), matrix=matrix), estimate)
 
     def lr_of(
@@ -220,7 +211,7 @@ class Analysis:
         """The three tests of leaving these terms out."""
         columns, spent = self.study.columns(terms), self._spent(terms)
         smaller = self.without(columns)
-        lr, wald = self.lr_of(columns, spent, smaller), self.wald_of(columns, spent)
+        lr, (wald,) = self.lr_of(columns, spent, smaller), self.walds([columns], spent)
         if lr.df == 0 or smaller.estimate.separates_completely:
             nothing = Statistic(np.nan, lr.df, np.nan)
             return Removal(lr, nothing, nothing)

@@ -5,16 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jaxtests.base.matrix import Matrix
-from jaxtests.inference.linear.screening import LOOSENESS, Screen
-from jaxtests.inference.linear.solving import Warm
+from jaxtests.base.matrix import Matrix, blank
+from jaxtests.inference.linear.neighbours import Warm, with_group
+from jaxtests.inference.linear.screening import Screen
 from jaxtests.regression.analysis import Analysis, Statistic
 from jaxtests.regression.study import Study
 
 # The first round tests the terms that could come this close to the likely winner.
-_REACH = 0.6
-# Exact copies are kept of at most this share of the columns, when the rest are screened.
-_KEPT_SHARE = 0.25
+_REACH = 0.9
 
 
 class Candidates:
@@ -24,28 +22,38 @@ class Candidates:
         self.widths = np.array([term.width for term in study.terms], int)
         self.spent = np.array([term.spent_df for term in study.terms], int)
         self._screen = None
-        self._kept: dict[int, np.ndarray] = {}
+        self._scanned, self._stored = scanned, blank(0, 0)
+        self._stored_terms: list[int] = []
         if scanned and Screen.pays_for(study.matrix):
-            self._screen = Screen(study.matrix, self.widths)
+            self._screen = Screen(
+                study.matrix, self.widths, np.array([t.is_dummies for t in study.terms])
+            )
         elif scanned:
             study = dataclasses.replace(study, matrix=study.matrix.stored())
         self._study = study
 
     def study_of(self, terms: Sequence[int]) -> Study:
-        study = self._study.with_terms(terms)
-        if self._screen is None:
+        """The model with these terms.
+
+        Only its last term is copied if the others began the model before. So a fit is spoilt once
+        another term has been tried in place of its last one, by when the search has dropped it.
+        """
+        study, count = self._study.with_terms(terms), self._study.matrix.count
+        if not self._scanned or not study.matrix.can_be_stored:
             return study
-        new = [term for term in terms if term not in self._kept]
-        if self.widths[[*self._kept, *new]].sum() > _KEPT_SHARE * self.widths.sum():
-            self._kept = {term: self._kept[term] for term in terms if term in self._kept}
-            if self.widths[list(terms)].sum() > _KEPT_SHARE * self.widths.sum():
-                return study
-        if new:
-            fetched = self._study.with_terms(new).matrix.stored().read(slice(0, study.matrix.count))
-            parts = np.split(fetched, self.widths[new].cumsum()[:-1])
-            self._kept.update(zip(new, parts, strict=True))
-        matrix = Matrix(tuple(self._kept[term] for term in terms), study.matrix.count)
-        return dataclasses.replace(study, matrix=matrix)
+        shared = list(terms[:-1]) == self._stored_terms[: len(terms) - 1]
+        width = study.matrix.width
+        if not terms or not shared or width > len(self._stored):
+            # Spare columns are not touched, so they take no memory until they are used.
+            self._stored, filled = blank(min(2 * width + 8, self._study.matrix.width), count), 0
+        else:
+            filled = len(terms) - 1
+        first = self.widths[list(terms[:filled])].sum()
+        self._study.with_terms(terms[filled:]).matrix.copy_to(self._stored[first:width])
+        self._stored_terms = list(terms)
+        return dataclasses.replace(
+            study, matrix=Matrix((self._stored[:width],), count, is_stored=True)
+        )
 
     def rounds(
         self, fit: Analysis, wanted: np.ndarray, level: float
@@ -56,7 +64,7 @@ class Candidates:
             return
         bounds, df = self._screen.bounds(fit.estimate, wanted), self.widths + self.spent
         hopes = np.nan_to_num(fit.entry_test(bounds, df).log_pvalue, nan=-np.inf, neginf=-np.inf)
-        likely = fit.entry_test(_REACH * bounds / LOOSENESS, df).log_pvalue
+        likely = fit.entry_test(_REACH * bounds, df).log_pvalue
         near = np.min(likely, where=wanted & np.isfinite(likely), initial=level)
         for cutoff in dict.fromkeys([near, level]):
             yield wanted & (hopes <= cutoff), cutoff
@@ -70,19 +78,18 @@ class Candidates:
             matrix, held, places = self._study.matrix, np.arange(len(self.widths)), np.array(terms)
         else:
             matrix, held, places = (
-                self.study_of(terms).matrix,
+                self._study.with_terms(terms).matrix,
                 np.array(terms),
                 np.arange(len(terms)),
             )
         widths, wanted = self.widths[held], np.isin(held, terms)
         tests, scores = fit.entries(matrix, widths, self.spent[held], wanted)
-        estimate, ends = fit.estimate, widths.cumsum()
+        ends = widths.cumsum()
 
         def start(at: int) -> Warm | None:
-            if estimate.basis.matrix is not None or not estimate.regular.all():
-                return None
-            span = slice(ends[places[at]] - widths[places[at]], ends[places[at]])
-            step = scores.step[span]
-            return Warm(np.append(estimate.phi - scores.regression[:, span] @ step, step), estimate)
+            group = int(places[at])
+            return with_group(
+                fit.estimate, scores, group, slice(ends[group] - widths[group], ends[group])
+            )
 
         return Statistic(*(np.asarray(figures)[places] for figures in tests)), start

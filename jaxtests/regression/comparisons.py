@@ -166,7 +166,7 @@ def scan(analysis: Analysis, columns: Any) -> pd.DataFrame:
     for first in range(0, array.shape[1], _SCANNED_AT_ONCE):
         panel = Matrix((array[:, first : first + _SCANNED_AT_ONCE].T,), study.matrix.count, rows)
         tests, scores = analysis.entries(panel, [1] * panel.width)
-        for column in np.flatnonzero(~np.isfinite(scores.squares))[:1]:
+        for column in np.flatnonzero(~np.isfinite(scores.moments.squares))[:1]:
             values = panel.pick([column]).read(slice(0, panel.count))[0]
             row = int(np.argmax(np.nan_to_num(abs(values), nan=np.inf)))
             raise InputError(

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jaxtests.inference.linear.solving import Warm
+from jaxtests.inference.linear.neighbours import Warm, without_columns
 from jaxtests.regression.analysis import Analysis, Statistic, analyse, whiten
 from jaxtests.regression.candidates import Candidates
 from jaxtests.regression.formulas.terms import margins
@@ -179,14 +179,20 @@ class Search:
         if self.rules.fast and not by_lr and not fit.estimate.aliased.any():
             return self._remove_without_refits()
         places = {term: model.index(term) for term in self._removable(model)}
-        tests = {term: (fit.lr if by_lr else fit.wald)([at]) for term, at in places.items()}
+        if by_lr:
+            tests = {term: fit.lr([at]) for term, at in places.items()}
+        else:
+            spans = [fit.study.spans[at] for at in places.values()]
+            tests = dict(zip(places, fit.walds(spans, self._spent[list(places)]), strict=True))
         choice = self._leaver(model, fit.estimate.theta, tests, only_if_required)
         if choice is None:
             return False
         term, note = choice
         columns = fit.study.spans[places[term]]
         self.model = tuple(other for other in model if other != term)
-        self.fit = analyse(self._candidates.study_of(self.model), fit.start_without(columns))
+        self.fit = analyse(
+            self.study.with_terms(self.model), without_columns(fit.estimate, columns)
+        )
         step = Step(
             "remove",
             term,
@@ -238,7 +244,7 @@ class Search:
                 )
         if removed:
             warm = Warm(theta[kept], fit.estimate) if fit.estimate.basis.matrix is None else None
-            self.fit = analyse(self._candidates.study_of(self.model), warm)
+            self.fit = analyse(self.study.with_terms(self.model), warm)
             self.steps[-1] = self.steps[-1]._replace(loglik=self.fit.loglik)
         return bool(removed)
 

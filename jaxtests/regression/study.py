@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jaxtests.base.matrix import Matrix
 from jaxtests.base.problem import MOST_PARAMETERS
@@ -199,13 +198,15 @@ def require_fittable(terms: Sequence[Term]) -> None:
 
 def _every_column(frame: Frame, reserved: list[str], *, intercept: bool) -> Formula:
     names = [name for name in frame.names if name not in reserved]
-    intercept = intercept and not any(_is_constant(frame.column(name)) for name in names)
+    columns = (
+        (as_numbers(frame.column(name)) for name in names) if frame.array is None else frame.array.T
+    )
+    intercept = intercept and not any(map(_is_constant, columns))
     return Formula(None, [()] * intercept + [(Expression.of_column(name),) for name in names], [])
 
 
-def _is_constant(column: pd.Series) -> bool:
-    values = as_numbers(column)
-    if values is None or values[0] == 0:
+def _is_constant(values: np.ndarray | None) -> bool:
+    if values is None or values[0] == 0 or values[0] != values[-1]:
         return False
     return all(np.all(part == values[0]) for part in (values[:64], values))
 
@@ -214,9 +215,9 @@ def _constant_term(study: Study) -> list[int]:
     """A column that the user supplied as the intercept."""
     first = study.matrix.read(slice(0, min(study.matrix.count, 64)))
     for at, span in enumerate(study.spans):
-        if len(span) == 1 and first[span[0], 0] != 0 and np.ptp(first[span[0]]) == 0:
-            if np.ptp(study.matrix.pick(span).dot(np.ones(1))) == 0:
-                return [at]
+        looks_constant = len(span) == 1 and _is_constant(first[span[0]])
+        if looks_constant and _is_constant(study.matrix.pick(span).dot(np.ones(1))):
+            return [at]
     return []
 
 

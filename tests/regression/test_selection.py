@@ -8,6 +8,8 @@ from pytest import approx  # noqa: PT013
 from scipy import stats
 
 import jaxtests as jt
+from jaxtests.inference.linear.screening import Screen
+from jaxtests.regression.study import prepare
 from tests.regression.data import loans, peer, plain_score
 
 LOANS = loans(seed=2)
@@ -208,11 +210,37 @@ def test_rows_that_lack_any_candidate_are_left_out_throughout():
     ("response", "family"), [("cost", "gaussian"), ("claims", "negative_binomial")]
 )
 def test_other_families_end_at_the_fit_of_their_terms(response, family):
-    selection = jt.stepwise(FORMULA.replace("bad", response), LOANS, family=family, entry=0.01)
+    selection = jt.stepwise(FORMULA.replace("bad", response), LOANS, family=family, entry=0.05)
     assert sorted(selection.selected) == ["grade", "x", "z"]
     assert selection.fit.se == approx(
         jt.glm(f"{response} ~ x + z + grade", LOANS, family=family).se
     )
+
+
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [("bad", {"link": "probit"}), ("bad", {"signs": "+"}), ("cost", {"family": "gaussian"})],
+)
+def test_screening_in_float32_changes_no_step(response, options, rng, monkeypatch):
+    frame = loans(17_000)
+    extra = (
+        rng.standard_t(3, size=(17_000, 40))
+        + 0.1 * frame[["cost"]].to_numpy() * rng.random(40) ** 4
+    )
+    extra *= 10.0 ** rng.integers(-25, 25, 40)
+    frame = (
+        frame.join(pd.DataFrame(extra).add_prefix("e"))
+        .eval("far = x + noise / 9 + 1e5")
+        .eval("copy = z")
+    )
+    formula = f"{response} ~ . - bad - cost - claims + x:grade + bs(z, df=4) + C(region, Sum)"
+    assert Screen.pays_for(prepare(formula, frame, {"family": "gaussian"}, {}).matrix)
+    screened = jt.stepwise(formula, frame, entry=0.3, stay=0.3, **options)
+    monkeypatch.setattr(Screen, "pays_for", lambda _: False)
+    plain = jt.stepwise(formula, frame, entry=0.3, stay=0.3, **options)
+    assert len(plain.steps) > 8
+    pd.testing.assert_frame_equal(screened.steps, plain.steps, rtol=1e-7)
+    pd.testing.assert_frame_equal(screened.skipped, plain.skipped)
 
 
 def test_more_candidates_than_rows(rng):

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jaxtests.base.linalg import invert, root_of
-from jaxtests.base.matrix import Matrix
+from jaxtests.base.matrix import Matrix, block_gram, block_sum
 from jaxtests.inference.linear.rank import Basis
-from jaxtests.inference.linear.rows import Expected, Response, weight_slopes
+from jaxtests.inference.linear.rows import Expected, Observed, Response, weight_slopes
 
 Information = Literal["expected", "observed"]
 
@@ -46,10 +46,9 @@ class Estimate:
     null_space: np.ndarray
     asymptote: Asymptote | None = None
     penalty: float | None = None
-    #: With a canonical link, the solver's last pass already has what score tests need: the rows'
-    #: terms, and X'r and X'WX from them.
-    last_terms: Expected | None = None
-    point: tuple[np.ndarray, np.ndarray] | None = None
+    #: With a canonical link, the solver's last pass has `score_terms` (in blocks) and `score_sums`.
+    known_terms: list[Observed] | None = None
+    known_sums: tuple[np.ndarray, np.ndarray] | None = None
 
     @property
     def rank(self) -> int:
@@ -81,9 +80,23 @@ class Estimate:
     def terms(self) -> Expected:
         return self.response.expected(self.linear, self.alpha)
 
-    @property
+    @functools.cached_property
     def score_terms(self) -> Expected:
-        return self.terms if self.last_terms is None else self.last_terms
+        """The rows' terms at the estimate, or within the solver's tolerance of it."""
+        if self.known_terms is None:
+            return self.terms
+        score, weight = (np.concatenate([part[j] for part in self.known_terms]) for j in (1, 2))
+        return Expected(None, score, weight)
+
+    @functools.cached_property
+    def score_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """X'r and X'WX from `score_terms`."""
+        if self.known_sums is not None:
+            return self.known_sums
+        _, score, weight = self.terms
+        return self.matrix.total(
+            lambda block, rows: (block_sum(block, score[rows]), block_gram(block, weight[rows]))
+        )
 
     @functools.cached_property
     def deviance(self) -> float:
@@ -101,7 +114,7 @@ class Estimate:
 
     @functools.cached_property
     def _expected_inverse(self) -> np.ndarray:
-        return inverse_of(self.matrix.gram(self.terms.weight))
+        return inverse_of(self.score_sums[1])
 
     def root(self, covariance: np.ndarray) -> np.ndarray:
         """R with RR' the coefficients' covariance, from that of `phi`. R keeps twice the digits."""

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from jaxtests.base.newton import Solution, Stopping, maximise
 from jaxtests.base.parameters import nonnegative, real
 from jaxtests.base.space import Space
 from jaxtests.base.status import Status
-from jaxtests.inference.linear.rows import Observed, Response
+from jaxtests.inference.linear.rows import Observed, Response, scores
 
 _MOST_KEPT_ROWS = 2**19
 
@@ -32,34 +33,49 @@ class Objective:
         default_factory=list, init=False
     )
 
+    @property
+    def tolerance(self) -> float:
+        """At Newton decrement d, the information from n rows is off by about the root of d / n.
+
+        Few rows also make another pass cheap, so this runs from 1e-20 to 1e-11.
+        """
+        return min(1e-20 * max(self.matrix.count / 1000, 1) ** 4.5, 1e-11)
+
     def alpha(self, theta: np.ndarray) -> float:
         return float(theta[-1]) if self.response.estimates_alpha else self.response.alpha or 0.0
 
-    def at(self, theta: np.ndarray, information: np.ndarray | None = None) -> Point:
-        """The point at `theta`. Passing an `information` to reuse saves most of the work."""
+    def at(self, theta: np.ndarray) -> Point:
         beta, alpha = theta[: self.matrix.width], self.alpha(theta)
-
         parts: dict[int, Observed] = {}
         self.last.clear()
 
         def sums(block: np.ndarray, rows: slice) -> tuple:
             terms = self.response.observed(beta @ block, alpha, rows)
-            if information is None and self.matrix.count <= _MOST_KEPT_ROWS:
+            if self.matrix.count <= _MOST_KEPT_ROWS:
                 parts[rows.start] = terms
-            gradient = block_sum(block, terms.score)
-            gram = block_gram(block, terms.weight) if information is None else 0.0
+            gram = block_gram(block, terms.weight)
             if self.response.estimates_alpha:
-                gradient = np.append(gradient, terms.alpha_score.sum())
-                if information is None:
-                    cross = block_sum(block, terms.cross_weight)
-                    gram = np.block([[gram, cross[:, None]], [cross, terms.alpha_weight.sum()]])
-            return terms.value.sum(), gradient, gram
+                cross = block_sum(block, terms.cross_weight)
+                gram = np.block([[gram, cross[:, None]], [cross, terms.alpha_weight.sum()]])
+            return terms.value.sum(), self._gradient(block, terms.score, terms.alpha_score), gram
 
-        value, gradient, gram = self.matrix.total(sums)
-        information = gram / self.scale if information is None else information
-        point = Point(theta, value / self.scale, gradient / self.scale, information)
+        point = Point(theta, *(total / self.scale for total in self.matrix.total(sums)))
         self.last.extend([(point, parts)] if parts else [])
         return point
+
+    def gradient(self, theta: np.ndarray) -> np.ndarray:
+        beta, alpha = theta[: self.matrix.width], self.alpha(theta)
+
+        def sums(block: np.ndarray, rows: slice) -> tuple:
+            return (self._gradient(block, *self.response.terms(scores, beta @ block, alpha, rows)),)
+
+        return self.matrix.total(sums)[0] / self.scale
+
+    def _gradient(
+        self, block: np.ndarray, score: np.ndarray, alpha_score: Any = None
+    ) -> np.ndarray:
+        in_beta = block_sum(block, score)
+        return np.append(in_beta, alpha_score.sum()) if self.response.estimates_alpha else in_beta
 
     def climb(
         self,
@@ -71,15 +87,12 @@ class Objective:
         fixed: np.ndarray | None = None,
         settled: bool = False,
     ) -> Solution:
-        # At decrement d, the information from n rows is off by about the square root of d / n.
-        # Few rows also make another pass cheap, so the tolerance runs from 1e-20 to 1e-12.
-        tolerance = tolerance or min(1e-20 * max(self.matrix.count / 300, 1) ** 2.5, 1e-12)
         return maximise(
             evaluate or self.at,
             _space(self.matrix.width, self.response.estimates_alpha),
             start.theta,
             np.zeros(len(start.theta), bool) if fixed is None else fixed,
-            Stopping(passes, tolerance, settled=np.bool_(settled)),
+            Stopping(passes, tolerance or self.tolerance, settled=np.bool_(settled)),
             start,
         )
 

@@ -111,6 +111,11 @@ def _observed(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
     return whole(alpha), score, weight, alpha_score, -curvature, -cross
 
 
+def scores(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
+    """The slopes alone, in eta and any alpha, which take a third of the time."""
+    return _observed(family, eta, y, alpha)[1:4:2]
+
+
 def _expected_weight(family: GlmFamily, eta: Array, alpha: Array) -> Array:
     """The second derivative is linear in y, so its expectation is its value at the mean."""
     mean, deviance = family.link.mean(eta), family._replace(is_signed=False).deviance

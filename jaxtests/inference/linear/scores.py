@@ -4,7 +4,7 @@ For columns Z beside X, with row scores r and expected weights W, the statistic 
 U = Z'r and V = Z'WZ - Z'WX (X'WX)^-1 X'WZ. One pass over the rows serves every candidate.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +22,15 @@ class Scores(NamedTuple):
     df: np.ndarray
     #: Each column's first Newton step, should its group enter; 0 where that is not known.
     step: np.ndarray
-    #: Each column's regression on the fit's working columns.
-    regression: np.ndarray
-    #: Each column's weighted sum of squares.
-    squares: np.ndarray
+    moments: "Moments"
+
+
+class Groups:
+    """The columns of each `wanted` group that has several, among runs of `widths`."""
+
+    def __init__(self, widths: np.ndarray, wanted: np.ndarray) -> None:
+        ends, several = widths.cumsum(), np.flatnonzero(wanted & (widths > 1)).tolist()
+        self.spans = {group: slice(ends[group] - widths[group], ends[group]) for group in several}
 
 
 class Moments(NamedTuple):
@@ -34,6 +39,7 @@ class Moments(NamedTuple):
     score: np.ndarray
     variance: np.ndarray
     blocks: dict[int, np.ndarray]
+    #: Each column's regression on the fit's working columns.
     regression: np.ndarray
     #: The weighted squared lengths of Z's columns, and the lengths of X's.
     squares: np.ndarray
@@ -53,7 +59,7 @@ def score_tests(
     first = _moments(fit, candidates, widths, wanted)
     statistic, df, step, unsure = _statistics(first, widths, wanted & (widths > 0))
     if not unsure.any():
-        return Scores(statistic, df, step, first.regression, first.squares)
+        return Scores(statistic, df, step, first)
 
     # X explains nearly all of these, so V cancelled. Their residuals are formed row by row.
     columns = np.flatnonzero(unsure.repeat(widths))
@@ -77,43 +83,43 @@ def score_tests(
     for group in groups[tangled]:
         own = candidates.pick(range(ends[group] - widths[group], ends[group]))
         statistic[group], df[group] = _orthogonalised(fit, own)
-    return Scores(statistic, df, step, first.regression, first.squares)
+    return Scores(statistic, df, step, first)
 
 
 def _moments(fit: Estimate, candidates: Matrix, widths: np.ndarray, wanted: np.ndarray) -> Moments:
-    terms = fit.score_terms
-    return moments_of(fit.matrix, terms.score, terms.weight, candidates, widths, wanted, fit.point)
+    groups, weights = Groups(widths, wanted), fit.score_terms.weight
+    has_singles = np.any(wanted & (widths == 1))
+
+    def products(weighted: np.ndarray, rows: slice) -> tuple:
+        z, weight = candidates.read(rows), weights[rows]
+        squares = np.einsum("jm,jm,m->j", z, z, weight) if has_singles else np.zeros(len(z))
+        grams = (block_gram(z[span], weight) for span in groups.spans.values())
+        return block_product(weighted, z), squares, *grams
+
+    return moments_of(fit, candidates, groups, products)
 
 
 def moments_of(
-    matrix: Matrix,
-    scores: np.ndarray,
-    weights: np.ndarray,
+    fit: Estimate,
     candidates: Matrix,
-    widths: np.ndarray,
-    wanted: np.ndarray,
-    known: tuple[np.ndarray, np.ndarray] | None = None,
+    groups: Groups,
+    products: Callable[[np.ndarray, slice], tuple],
+    dtype: type = np.float64,
 ) -> Moments:
-    """`known` is X'r and X'WX, if they are at hand."""
-    ends, width = widths.cumsum(), matrix.width
-    groups = np.flatnonzero(wanted & (widths > 1)).tolist()
-    spans = [slice(ends[group] - widths[group], ends[group]) for group in groups]
-    has_singles = np.any(wanted & (widths == 1))
+    """`products([WX r], rows)` gives that times Z, Z's weighted squares, and each group's Z'WZ."""
+    (_, scores, weights), width = fit.score_terms, fit.matrix.width
 
-    def sums(z: np.ndarray, rows: slice) -> tuple:
-        x, weight = matrix.read(rows), weights[rows]
-        weighted = np.empty((width + 1, x.shape[1]))
-        np.multiply(x, weight, weighted[:width])
+    def sums(rows: slice) -> tuple:
+        weighted: np.ndarray = np.empty((width + 1, rows.stop - rows.start), dtype)
+        np.multiply(fit.matrix.read(rows), weights[rows], weighted[:width])
         weighted[width] = scores[rows]
-        own = 0.0 if known else block_product(weighted, x)
-        squares = np.einsum("jm,jm,m->j", z, z, weight) if has_singles else np.zeros(len(z))
-        return own, block_product(weighted, z), squares, *(block_gram(z[s], weight) for s in spans)
+        return products(weighted, rows)
 
-    own, cross, squares, *grams = candidates.total(sums)
-    gradient, information = known or (own[width], own[:width])
+    cross, squares, *grams = candidates.over_rows(sums)
+    gradient, information = fit.score_sums
     regression = inverse_of(information) @ cross[:width]
     blocks = {}
-    for group, span, gram in zip(groups, spans, grams, strict=True):
+    for (group, span), gram in zip(groups.spans.items(), grams, strict=True):
         squares[span] = gram.diagonal()
         blocks[group] = gram - cross[:width, span].T @ regression[:, span]
     variance = squares - (cross[:width] * regression).sum(0)

@@ -1,41 +1,40 @@
-"""Upper bounds on score statistics, so that only the contenders need the exact test.
-
-V is a weighted residual sum of squares, so leaving rows out can only shrink it. U from every row
-and V from an eighth of them therefore bound U'V^-1 U, at a fraction of its cost. U is summed in
-float32, and the bound allows for that.
-"""
+"""Upper bounds on score statistics, from float32, so that only contenders need the exact test."""
 
 import numpy as np
 
 from jaxtests.base.linalg import invert
-from jaxtests.base.matrix import Matrix, block_sum, spaced_rows
+from jaxtests.base.matrix import Matrix, block_gram, block_product, block_sum
 from jaxtests.inference.linear.estimate import Estimate
-from jaxtests.inference.linear.rank import ACCURATE_PIVOT
-from jaxtests.inference.linear.scores import moments_of
-
-#: V comes from one row in this many, so a bound is about this many times its statistic.
-LOOSENESS = 8
+from jaxtests.inference.linear.rows import Expected
+from jaxtests.inference.linear.scores import Groups, moments_of
 
 _FEWEST_ROWS, _FEWEST_COLUMNS = 2**14, 48
-_MOST_BYTES = 2**31
-# Far above the error of a float32 dot product, relative to the lengths of its vectors.
-_ROUNDING = 2e-5
+_MOST_BYTES = 2**32
+# Far above the error of a blocked float32 dot product, relative to the lengths of its vectors.
+_ROUNDING = 1e-4
+# Sums of squares outside this range may have overflowed or lost terms to underflow.
+_SAFE_SQUARES = (1e-20, 1e30)
 
 
 class Screen:
-    """Candidates whose columns come in groups of `widths`."""
+    """Candidates whose columns come in groups of `widths`.
 
-    def __init__(self, candidates: Matrix, widths: np.ndarray) -> None:
-        self._widths, self._rows = widths, spaced_rows(candidates.count, LOOSENESS)
-        self._sample = candidates.on(self._rows).stored()
-        self._rough = np.empty((candidates.width, candidates.count), np.float32)
+    In a group that is marked in `dummies`, a row has at most one 1 and otherwise zeros.
+    """
+
+    def __init__(self, candidates: Matrix, widths: np.ndarray, dummies: np.ndarray) -> None:
+        self._widths, self._dummies = widths, dummies
+        self._singles = (widths.cumsum() - 1)[(widths == 1) & ~dummies]
+        self._rough = rough = np.empty((candidates.width, candidates.count), np.float32)
+        self._squares = np.empty((len(self._singles), candidates.count), np.float32)
 
         def fill(rows: slice) -> tuple:
-            block = candidates.read(rows, self._rough[:, rows], rounded=True)
-            return (np.vecdot(block, block).astype(np.float64),)
+            candidates.read(rows, rough[:, rows], rounded=True)
+            for square, column in zip(self._squares, self._singles, strict=True):
+                np.square(rough[column, rows], square[rows])
+            return ()
 
-        # A column whose squares underflow gets a length that is too large, never too small.
-        self._lengths = np.sqrt(candidates.over_rows(fill)[0] + 1e-37 * candidates.count)
+        candidates.over_rows(fill)
 
     @staticmethod
     def pays_for(candidates: Matrix) -> bool:
@@ -44,26 +43,46 @@ class Screen:
 
     @np.errstate(all="ignore")
     def bounds(self, fit: Estimate, wanted: np.ndarray) -> np.ndarray:
-        """For each `wanted` group, a bound on its statistic at unit dispersion; infinite if none."""
-        (_, score, weight), widths = fit.score_terms, self._widths
-        length = np.sqrt(np.einsum("i,i", score, score))
-        unit = (score / length).astype(np.float32)
-        (products,) = Matrix((self._rough,), len(unit)).over_rows(
-            lambda rows: (block_sum(self._rough[:, rows], unit[rows]).astype(np.float64),)
+        """For each `wanted` group, a bound on its statistic at unit dispersion; or infinity."""
+        groups, (_, scores, weights) = (
+            Groups(self._widths, wanted & ~self._dummies),
+            fit.score_terms,
         )
-        rows = self._rows
-        sample = moments_of(
-            fit.matrix.on(rows), score[rows], weight[rows], self._sample, widths, wanted
+        pearsons: dict[int, float] = {}
+
+        def products(weighted: np.ndarray, rows: slice) -> tuple:
+            pearsons[rows.start] = Expected(None, scores[rows], weights[rows]).pearson.sum()
+            z, weight = self._rough[:, rows], weights[rows].astype(np.float32)
+            squares = np.zeros(len(z)) + (block_sum(z, weight) if self._dummies.any() else 0.0)
+            squares[self._singles] = block_sum(self._squares[:, rows], weight)
+            grams = (block_gram(z[span], weight) for span in groups.spans.values())
+            return block_product(weighted, z).astype(np.float64), squares, *grams
+
+        moments = moments_of(fit, Matrix((self._rough,), len(scores)), groups, products, np.float32)
+        # Rounding moves an entry of U by under `slack`, and one of V by under a product of `reach`.
+        reach = np.sqrt(moments.squares) + moments.lengths @ abs(moments.regression)
+        pearson = sum(pearsons.values())
+        slack, lost = _ROUNDING * reach * np.sqrt(pearson), _ROUNDING * reach**2
+        low, high = _SAFE_SQUARES
+        sizes = np.append(moments.lengths**2, pearson)
+        is_safe = (
+            (moments.squares > low)
+            & (moments.squares < high)
+            & np.all((sizes > low) & (sizes < high))
         )
-        products, errors = length * products, length * _ROUNDING * self._lengths
-        ends = widths.cumsum()
-        is_accurate = sample.variance > ACCURATE_PIVOT * sample.squares
-        roots = np.where(is_accurate, (abs(products) + errors) / np.sqrt(sample.variance), np.inf)
-        roots = roots[ends - 1]
-        for group, block in sample.blocks.items():
-            span = slice(ends[group] - widths[group], ends[group])
-            inverse, pivots = invert(block, np.ones(len(block), bool))
-            root = np.sqrt(products[span] @ inverse @ products[span])
-            is_sound = np.all(pivots * block.diagonal() > ACCURATE_PIVOT * sample.squares[span])
-            roots[group] = root + errors[span] @ np.sqrt(inverse.diagonal()) if is_sound else np.inf
+        roots = (abs(moments.score) + slack) / np.sqrt(moments.variance - lost)
+        roots = np.where(is_safe, roots, np.inf)[self._widths.cumsum() - 1]
+        explained = fit.score_sums[1] @ moments.regression
+        for group, span in Groups(self._widths, wanted).spans.items():
+            block = moments.blocks.get(group)
+            if block is None:
+                block = (
+                    np.diag(moments.squares[span])
+                    - explained[:, span].T @ moments.regression[:, span]
+                )
+            least = block - np.diag(self._widths[group] * lost[span])
+            inverse, pivots = invert(least, np.ones(len(least), bool))
+            root = np.sqrt(moments.score[span] @ inverse @ moments.score[span])
+            is_sound = pivots.min() > 0 and is_safe[span].all()
+            roots[group] = root + slack[span] @ np.sqrt(inverse.diagonal()) if is_sound else np.inf
         return np.nan_to_num(roots**2, nan=np.inf, posinf=np.inf)

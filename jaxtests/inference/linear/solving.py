@@ -1,8 +1,6 @@
 """Maximum likelihood for any design: aliased, ill conditioned, separated or very long."""
 
 import dataclasses
-import functools
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,27 +9,20 @@ from jaxtests.base.matrix import Matrix
 from jaxtests.base.newton import Solution
 from jaxtests.base.status import Status
 from jaxtests.inference.linear.estimate import Asymptote, Estimate
+from jaxtests.inference.linear.neighbours import Warm
 from jaxtests.inference.linear.objective import Objective, final_theta
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT, Basis, find_basis
-from jaxtests.inference.linear.rows import Expected, Response
+from jaxtests.inference.linear.rows import Response
 from jaxtests.inference.linear.separation import Separation, find_separation
-from jaxtests.inference.linear.starts import Guess, first_guess
+from jaxtests.inference.linear.starts import Guess, approach, first_guess
 from jaxtests.support.errors import FitError
 
 # Separation is looked for after each of these numbers of passes. Healthy data need fewer.
 _PASSES = (12, 24, 200)
-# From this size, a pass that reuses the information costs under a third of one that does not.
+# From this size, passes without X'WX save time; at any width, if an X'WX is at hand.
 _REUSE_FROM_WIDTH, _REUSE_FROM_ROWS = 24, 8192
-_REUSED_TOLERANCE = 1e-9
 _USABLE_PIVOT = 1e-8
 _PERFECT_PREDICTOR = 40.0
-
-
-class Warm(NamedTuple):
-    """A start from a neighbouring model's fit."""
-
-    beta: np.ndarray
-    neighbour: Estimate
 
 
 def solve(design: Matrix, response: Response, warm: Warm | None = None) -> Estimate:
@@ -40,7 +31,9 @@ def solve(design: Matrix, response: Response, warm: Warm | None = None) -> Estim
     if warm is not None and design.width and warm.neighbour.asymptote is None:
         objective = Objective(matrix, response, warm.neighbour.scale)
         start = np.append(warm.beta, [warm.neighbour.alpha] * response.estimates_alpha)
-        solution = _climb(objective, start, _PASSES[0])
+        is_known = warm.information is not None and not response.estimates_alpha
+        nearby = warm.information / objective.scale if is_known else None  # type: ignore[operator]
+        solution = _climb(objective, start, _PASSES[0], nearby)
         if solution.status == Status.OK and solution.direction.pivots.min() > ACCURATE_PIVOT:
             return _estimate(design, basis, objective, solution)
         del objective
@@ -101,22 +94,12 @@ def _solve_from(guess: Guess, basis: Basis, design: Matrix) -> Estimate:
 def _climb(
     objective: Objective, start: np.ndarray, passes: int, nearby: np.ndarray | None = None
 ) -> Solution:
-    """Newton's method. A large problem keeps one information matrix, `nearby` if it is given,
-    for as long as the cheap passes gain more than full ones would in their time."""
+    """Newton's method, after cheaper steps towards the maximum if the problem is large."""
     matrix, settled = objective.matrix, False
-    if matrix.width >= _REUSE_FROM_WIDTH and matrix.count >= _REUSE_FROM_ROWS:
-        point = objective.at(start, nearby)
-        cheap = functools.partial(objective.at, information=point.information)
-        reused, slowest = objective.climb(point, 1), min(matrix.width / 1000, 0.5)
-        while reused.status == Status.NOT_CONVERGED:
-            last, reused = (
-                reused,
-                objective.climb(reused.point, 2, tolerance=_REUSED_TOLERANCE, evaluate=cheap),
-            )
-            if not reused.direction.decrement < slowest * last.direction.decrement:
-                break
-        # A fixed information matrix cannot climb an asymptote to its end, so this is a maximum.
-        start, settled = final_theta(reused), reused.status == Status.OK
+    if (
+        nearby is not None or matrix.width >= _REUSE_FROM_WIDTH
+    ) and matrix.count >= _REUSE_FROM_ROWS:
+        start, settled = approach(objective, start, nearby)
     return objective.climb(objective.at(start), passes, settled=settled)
 
 
@@ -124,12 +107,8 @@ def _estimate(design: Matrix, basis: Basis, objective: Objective, solution: Solu
     theta, scale, point = final_theta(solution), objective.scale, solution.point
     terms = sums = None
     if objective.response.family.is_canonical and objective.last and objective.last[0][0] is point:
-        parts = objective.last[0][1]
-        value, score, weight = np.concatenate([parts[first][:3] for first in sorted(parts)], axis=1)
-        terms, sums = (
-            Expected(-2 * value, score, weight),
-            (point.gradient * scale, point.information * scale),
-        )
+        terms = [part for _, part in sorted(objective.last[0][1].items())]
+        sums = point.gradient * scale, point.information * scale
     return Estimate(
         design,
         basis,
@@ -143,8 +122,8 @@ def _estimate(design: Matrix, basis: Basis, objective: Objective, solution: Solu
         scale,
         basis.aliased,
         basis.null_space,
-        last_terms=terms,
-        point=sums,
+        known_terms=terms,
+        known_sums=sums,
     )
 
 

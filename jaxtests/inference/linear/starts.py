@@ -7,6 +7,7 @@ import numpy as np
 from jaxtests.base.linalg import diagonal, invert
 from jaxtests.base.matrix import Matrix, block_gram, block_sum, spaced_rows
 from jaxtests.base.status import Status
+from jaxtests.inference.linear.estimate import inverse_of
 from jaxtests.inference.linear.objective import Objective, final_theta
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT
 from jaxtests.inference.linear.rows import Response, mean_and_slope
@@ -14,6 +15,7 @@ from jaxtests.support.errors import FitError
 
 _SAMPLED_SHARE = 16
 _WIDE = 128
+_MOST_CHEAP_PASSES = 50
 _FEWEST_SAMPLED = 4096
 _SAMPLED_PER_COLUMN = 40
 
@@ -36,16 +38,53 @@ def first_guess(matrix: Matrix, response: Response) -> Guess:
     rows = spaced_rows(matrix.count, stride)
     if np.ptp(response.y[rows]) == 0 or not response.weights[rows].any():
         return _from_mean(matrix, response)
-    sample, (start,), conditioned, _ = _from_mean(matrix.on(rows).stored(), response.on(rows))
-    solution = sample.climb(sample.at(start), 12, tolerance=1.0)
+    sample, (start, *nearer), conditioned, _ = first_guess(
+        matrix.on(rows).stored(), response.on(rows)
+    )
+    solution = sample.climb(sample.at(nearer[-1] if nearer else start), 12, tolerance=1.0)
     # A level that is rare in the sample may be separated there. It is left at its start.
-    growing = diagonal(solution.direction.inverse) > 2 * diagonal(solution.earlier_inverse)
+    growing = ~(diagonal(solution.direction.inverse) < 2 * diagonal(solution.earlier_inverse))
     reached = np.where(growing, start, final_theta(solution))
     is_typical = conditioned and solution.status == Status.OK and not growing.any()
     information = solution.point.information * (matrix.count / len(rows)) if is_typical else None
     return Guess(
         Objective(matrix, response, sample.scale), [start, reached], conditioned, information
     )
+
+
+@np.errstate(all="ignore")
+def approach(
+    objective: Objective, start: np.ndarray, information: np.ndarray | None
+) -> tuple[np.ndarray, bool]:
+    """Take quasi-Newton steps, which need no X'WX, while they gain more than full passes would.
+
+    Also returns whether they converged, which they are too slow to do on an asymptote.
+    """
+    if information is None:
+        _, _, gradient, information = objective.at(start)
+    else:
+        gradient = objective.gradient(start)
+    theta, inverse = start, inverse_of(information)
+    slowest, last = np.clip(objective.matrix.width / 1000, 0.1, 0.4), np.inf
+    for _ in range(_MOST_CHEAP_PASSES):
+        step = inverse @ gradient
+        decrement = step @ gradient
+        if not 0 <= decrement < last or objective.alpha(theta + step) < 0:
+            break
+        if decrement > slowest * last:
+            return theta, False
+        # What the step will leave, if it gains as much as the last one did.
+        if last < np.inf and decrement**2 <= objective.tolerance * last / 4:
+            return theta + step, True
+        start, theta, last = theta, theta + step, decrement
+        change = gradient - (gradient := objective.gradient(theta))
+        if not step @ change > 0:
+            break
+        # The BFGS update of the inverse.
+        moved, share = inverse @ change, step / (step @ change)
+        half = np.outer(share, (step + share * (change @ moved)) / 2 - moved)
+        inverse += half + half.T
+    return start, False
 
 
 def _from_mean(matrix: Matrix, response: Response) -> Guess:

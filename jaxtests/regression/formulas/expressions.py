@@ -126,10 +126,10 @@ class Expression:
 
     def evaluate(self, frame: Frame, *, is_factor: bool | None = None) -> Numeric | Categorical:
         """Its values. `is_factor` is known for new rows, and read from the values otherwise."""
+        if self.is_column and frame.array is not None and self.name in frame and not is_factor:
+            return Numeric(frame.array[None, :, frame.positions[self.name]], ("",), None)
         inputs = [frame.column(name) for name in self.columns]
         if self.is_column:
-            if frame.array is not None and not is_factor:
-                return Numeric(inputs[0].to_numpy()[None], ("",), None)
             return interpret(self.name, inputs[0], frame, is_factor)
         present = np.ones(frame.count, bool)
         if not _HANDLES_MISSING.search(self.source):

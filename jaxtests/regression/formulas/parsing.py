@@ -1,6 +1,7 @@
 """A formula's text as terms. formulaic does the algebra, on placeholders for the column names."""
 
 import collections
+import functools
 import re
 import sys
 from collections.abc import Collection, Mapping
@@ -16,6 +17,9 @@ from jaxtests.support.errors import InputError, unknown
 #: The factors that a term multiplies together; none for the intercept.
 Product = tuple[Expression, ...]
 
+_Side = list[tuple[str, ...]]
+
+_PLAIN = re.compile(r"_c\d+_|[A-Za-z][\w.]*\(_c\d+_\)")
 _TEXT = r"""'[^']*'|"[^"]*\""""
 _TOKEN = re.compile(
     rf"""\bQ\((?P<patsy>{_TEXT})\)|{_TEXT}|`(?P<backticks>[^`]*)`"""
@@ -64,8 +68,40 @@ def parse_formula(
         for name, n in numbers.items()
         if name not in reserved and f"_c{n}_" not in offset_columns
     ]
+    left, right = _expanded(plain, available, names)
+
+    @functools.cache
+    def expression(source: str) -> Expression:
+        return Expression.parse(source, names, frame, scope)
+
+    terms = [tuple(map(expression, term)) for term in right]
+    offsets = [term[0] for term in terms if len(term) == 1 and _is_offset(term[0])]
+    terms = [term for term in terms if not (len(term) == 1 and term[0] in offsets)]
+    if any(_is_offset(factor) for term in terms for factor in term):
+        raise InputError("offset() must stand alone in the formula, not in an interaction.")
+    if left is None:
+        return Formula(None, terms, offsets)
+    if len(left) != 1 or len(left[0]) != 1 or left[0][0].startswith("cbind("):
+        raise InputError(
+            "the formula needs one response left of '~'. For grouped binomial data, put the count "
+            "of events there and pass the number of trials as trials=."
+        )
+    response = expression(left[0][0])
+    if any(response in term for term in terms):
+        raise InputError(f"the response {response.name} is also right of '~'; remove it there.")
+    return Formula(response, terms, offsets)
+
+
+def _expanded(text: str, available: list[str], names: list[str]) -> tuple[_Side | None, _Side]:
+    """The terms on each side of '~', as their factors' sources."""
+    # formulaic takes time in the square of the number of terms, and a plain sum needs no algebra.
+    response, tilde, summands = text.rpartition("~")
+    parts = [part.strip() for part in summands.split("+")]
+    if all(map(_PLAIN.fullmatch, parts + [response.strip()] * bool(tilde))):
+        right: _Side = [(), *((part,) for part in dict.fromkeys(parts))]
+        return [(response.strip(),)] if tilde else None, right
     try:
-        parsed = formulaic.Formula(plain, _context={"__formulaic_variables_available__": available})
+        parsed = formulaic.Formula(text, _context={"__formulaic_variables_available__": available})
     except (FormulaicError, SyntaxError) as error:
         detail = " ".join(_COLOURS.sub("", str(error)).split())
         detail = PLACEHOLDER.sub(lambda found: quoted(names[int(found[1])]), detail)
@@ -73,38 +109,24 @@ def parse_formula(
             f"the formula cannot be read: {detail}. Put a name with spaces or signs in backticks, "
             "as in y ~ `loan amount` + age."
         ) from None
-    left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
-    if not isinstance(right, formulaic.SimpleFormula):
-        raise InputError("the formula must have one right-hand side, without '|'.")
-    known: dict[str, Expression] = {}
 
-    def expression(factor: Any) -> Expression:
+    def source(factor: Any) -> str:
         if factor.eval_method.value == "literal":
             raise InputError(
                 f"the formula has a stray {factor.expr}; write arithmetic as I(2 * x)."
             )
         if factor.eval_method.value == "lookup" and not PLACEHOLDER.fullmatch(factor.expr):
             raise InputError(unknown("column", factor.expr, names))
-        if factor.expr not in known:
-            known[factor.expr] = Expression.parse(factor.expr, names, frame, scope)
-        return known[factor.expr]
+        return factor.expr
 
-    terms = [tuple(expression(f) for f in term.factors if f.expr != "1") for term in right]
-    offsets = [term[0] for term in terms if len(term) == 1 and _is_offset(term[0])]
-    terms = [term for term in terms if not (len(term) == 1 and term[0] in offsets)]
-    if any(_is_offset(factor) for term in terms for factor in term):
-        raise InputError("offset() must stand alone in the formula, not in an interaction.")
-    if left is None:
-        return Formula(None, terms, offsets)
-    if len(left) != 1 or len(left[0].factors) != 1 or left[0].factors[0].expr.startswith("cbind("):
-        raise InputError(
-            "the formula needs one response left of '~'. For grouped binomial data, put the count "
-            "of events there and pass the number of trials as trials=."
-        )
-    response = expression(left[0].factors[0])
-    if any(response in term for term in terms):
-        raise InputError(f"the response {response.name} is also right of '~'; remove it there.")
-    return Formula(response, terms, offsets)
+    def terms(side: Any) -> _Side:
+        if not isinstance(side, formulaic.SimpleFormula):
+            raise InputError("the formula must have one right-hand side, without '|'.")
+        return [tuple(source(f) for f in term.factors if f.expr != "1") for term in side]
+
+    return terms(parsed.lhs) if hasattr(parsed, "lhs") else None, terms(
+        getattr(parsed, "rhs", parsed)
+    )
 
 
 def parse_terms(texts: Any, frame: Frame, scope: Mapping[str, Any]) -> list[Product]:

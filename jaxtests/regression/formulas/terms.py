@@ -68,6 +68,14 @@ class Term:
             for factor, full in zip(self.factors, self.full, strict=True)
         ]
 
+    @property
+    def is_dummies(self) -> bool:
+        """Whether a row has at most one 1 in its columns, and otherwise zeros."""
+        return bool(self.factors) and all(
+            coding is not None and np.isin(coding, (0, 1)).all() and coding.sum(0).max() <= 1
+            for coding in self.codings
+        )
+
     def piece(self, values: Sequence[np.ndarray]) -> Piece:
         """Its columns, given `Factor.values` for each factor."""
         if not self.factors:

@@ -12,7 +12,14 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/models.md", "docs/inference.md", "docs/power.md"]
+    "page",
+    [
+        "README.md",
+        *(
+            f"docs/{topic}.md"
+            for topic in ("models", "inference", "power", "regression", "selection", "scorecards")
+        ),
+    ],
 )
 def test_the_manuals_examples_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

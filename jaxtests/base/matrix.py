@@ -127,10 +127,10 @@ class Matrix:
         return Matrix((piece,), self.count)
 
     def beside(self, other: "Matrix") -> "Matrix":
-        pieces = (
-            Computed(m.width, lambda out, rows, m=m: m.read(rows, out)) for m in (self, other)
-        )  # type: ignore[misc]
-        return Matrix(tuple(pieces), self.count)
+        return Matrix((self._as_piece(), other._as_piece()), self.count)
+
+    def _as_piece(self) -> Computed:
+        return Computed(self.width, lambda out, rows: self.read(rows, out))
 
     def dot(self, coefficients: np.ndarray) -> np.ndarray:
         """The matrix times a vector, or (for each row of `coefficients`) times several."""

@@ -51,10 +51,10 @@ def chi2_critical(alpha: Array, df: Array) -> Array:
     return _special(np).chdtri(df, alpha)
 
 
-def f_logsf(statistic: Array, df: Array, df_resid: float) -> Array:
-    """The log of the upper tail of `statistic / df` under F; chi-square's if `df_resid` is infinite.
+def f_logsf(statistic: Array, df: Array, df_resid: Array) -> Array:
+    """The log of the upper tail of `statistic / df` under F, on the host.
 
-    On the host only.
+    With infinite `df_resid` it is that of `statistic` under chi-square.
     """
     statistic, df = np.asarray(statistic, np.float64), np.asarray(df, np.float64)
     if np.all(df_resid == np.inf):

@@ -16,6 +16,25 @@ from jaxtests.support.errors import InputError, unknown
 _USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", ".")
 _GROUPED_BY_POINTS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
 
+_REMEDIES = (
+    (
+        r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?",
+        "Pass --thousands ',' if the comma separates thousands, or --decimal ',' if it is the "
+        "decimal mark.",
+    ),
+    (
+        r"[-+]?[\d. '\u00a0\u202f]*,\d+([eE][-+]?\d+)?",
+        "For decimal commas pass --decimal ',', and name any separator of thousands with "
+        "--thousands.",
+    ),
+    (
+        r"[-+]?\d[\d.,' \u00a0\u202f]*",
+        "Name the decimal mark with --decimal, and the separator of thousands with --thousands.",
+    ),
+    (r"[^#]*\d.*", "Save the column as plain numbers, without units, currency or percent signs."),
+    (r".*", "If that marks a missing value, pass it to --missing; otherwise correct it."),
+)
+
 
 class Notation(NamedTuple):
     """How the file writes its values."""
@@ -23,7 +42,7 @@ class Notation(NamedTuple):
     decimal: str | None = None
     thousands: str | None = None
     #: Codes for a missing value, each for every column or as `column=code`.
-    missing: Sequence[str] = ()
+    missing: Sequence[str] | None = None
     #: Whether NA and its kin are values, not missing ones.
     keep_na: bool = False
 
@@ -47,7 +66,7 @@ def as_frame(
         )
     codes: dict[str | None, list[str]] = {None: [""]}
     codes[None] += () if notation.keep_na else _USUAL_MISSING
-    for entry in map(normalised, notation.missing):
+    for entry in map(normalised, notation.missing or ()):
         name, equals, code = entry.rpartition("=")
         if name and name not in cells.columns:
             raise InputError(f"--missing names an {unknown('column', name, cells.columns)}")
@@ -57,22 +76,15 @@ def as_frame(
         own = codes[None] + codes.get(name, [])
         values = _typed(name, cell_values, own, cells, notation, as_text=name in text)
         columns[name] = values.astype("category") if name in categorical else values
-    return pd.DataFrame(columns, copy=False).set_axis(cells.index)
+    return pd.DataFrame(columns, copy=False).set_axis(cells.places)
 
 
 def explained(error: NotNumbersError) -> InputError:
     """The same fault, with the options that mend it."""
     value = error.value
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", value):
-        remedy = "Pass --thousands ',' if the comma separates thousands, or --decimal ',' if it is the decimal mark."
-    elif re.fullmatch(r"[-+]?[\d. '\u00a0\u202f]*,\d+([eE][-+]?\d+)?", value):
-        remedy = "For decimal commas pass --decimal ',', and name any separator of thousands with --thousands."
-    elif re.fullmatch(r"[-+]?\d[\d.,' \u00a0\u202f]*", value):
-        remedy = "Name the file's decimal mark with --decimal, and its separator of thousands with --thousands."
-    elif re.search(r"\d", value):
-        remedy = "Save the column as plain numbers, without units, currency or percent signs."
-    else:
-        remedy = "If that marks a missing value, pass it to --missing; otherwise correct it."
+    remedy = next(
+        remedy for pattern, remedy in _REMEDIES if re.fullmatch(pattern, value, re.DOTALL)
+    )
     return InputError(
         f"the column {error.name!r} looks like numbers, but {error.place} has {value!r}. {remedy} "
         "If the column is a factor, name it in --categorical."
@@ -160,7 +172,8 @@ def _refuse_ambiguous(name: str, text: pa.ChunkedArray, cells: Cells) -> None:
     if pc.all(pc.match_substring_regex(text.filter(pointed), _GROUPED_BY_POINTS)).as_py():
         row = int(np.argmax(pointed.to_numpy()))
         raise InputError(
-            f"the column {name!r} has {text[row].as_py()!r} in {cells.index.name} {cells.index[row]}, "
+            f"the column {name!r} has {text[row].as_py()!r} in "
+            f"{cells.places.name} {cells.places[row]}, "
             "where the point could separate thousands. Pass --decimal '.', or --decimal ',' "
             "--thousands '.'."
         )

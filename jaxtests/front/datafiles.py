@@ -37,7 +37,7 @@ class Cells(NamedTuple):
 
     columns: dict[str, pa.ChunkedArray]
     #: Where each row is in the file, for messages.
-    index: pd.Index
+    places: pd.Index
     #: Whether the file is of a kind in which a point often separates thousands.
     points_are_ambiguous: bool = False
 
@@ -155,7 +155,8 @@ def _delimited(path: Path, layout: Layout) -> Cells:
         row = ragged[-1]
         raise InputError(
             f"line {first + row.number - 1} of {path} has {row.actual_columns} fields separated by "
-            f"{sep!r}, but line {first} has {row.expected_columns}: {row.text[:60]!r}. {_SKIP_REMEDY} "
+            f"{sep!r}, but line {first} has {row.expected_columns}: {row.text[:60]!r}. "
+            f"{_SKIP_REMEDY} "
             "Otherwise correct or delete that line, or name the separator with --sep."
         ) from None
     numbers = (
@@ -200,7 +201,8 @@ def _under_header(path: Path, columns: list[pa.ChunkedArray], index: pd.Index) -
         last = column[rows[-1]].as_py()
         if _TOTAL.fullmatch(last) and pc.sum(pc.equal(column, last)).as_py() == 1:
             raise InputError(
-                f"{index.name} {index[rows[-1]]} of {path} is a row of totals ({last!r}); delete it."
+                f"{index.name} {index[rows[-1]]} of {path} "
+                f"is a row of totals ({last!r}); delete it."
             )
     body = rows[1:]
     is_run = body[-1] - body[0] == len(body) - 1

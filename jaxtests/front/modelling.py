@@ -8,7 +8,7 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,17 @@ import pandas as pd
 from jaxtests.front.columns import Notation, as_frame, explained
 from jaxtests.front.datafiles import Cells, Layout, normalised, read_cells
 from jaxtests.regression.fits import GlmFit, glm
+from jaxtests.regression.formulas.coding import Factor
 from jaxtests.regression.formulas.expressions import Expression, NotNumbersError
 from jaxtests.regression.formulas.parsing import Formula
 from jaxtests.regression.options import GlmOptions
+from jaxtests.regression.scorecards import Scorecard
 from jaxtests.regression.selection import stepwise
 from jaxtests.support.errors import InputError, JaxtestsError, JaxtestsWarning, unknown
 from jaxtests.support.files import write_atomically
 from jaxtests.support.tables import Table
 
+_TITLES = {"drop1": "Tests of each term", "residuals": "Residual chi-square after each step"}
 _KEYWORD = re.compile(
     r"\b(event|trials|firth|link|errors|dispersion|alpha|offset|fast|direction|interval|"
     r"freq_weights|var_weights)=(True)?"
@@ -44,18 +47,20 @@ class Request:
         )
 
     def notation(self) -> Notation:
-        given = {name: self.options[name] for name in Notation._fields}
-        return Notation(**given | {"missing": given["missing"] or ()})
+        return Notation._make(self.options[name] for name in Notation._fields)
 
-    def names(self, option: str, choices: Sequence[str] | None = None) -> list[str]:
-        """The values of a repeatable option, each of which may be a list with commas."""
-        names = []
-        for entry in map(normalised, self.options[option] or ()):
-            whole = entry in (choices or ()) or "(" in entry and choices is None
-            names += [entry] if whole else [name.strip() for name in entry.split(",")]
-        for name in names if choices is not None else ():
-            if name not in (choices or ()):
-                raise InputError(f"--{option} names an {unknown('column', name, choices or ())}")
+    def names(self, option: str, columns: Collection[str]) -> list[str]:
+        """The values of a repeatable option. Commas separate them, unless in a column or a call."""
+        return [
+            name.strip()
+            for entry in map(normalised, self.options[option] or ())
+            for name in ([entry] if entry in columns or "(" in entry else entry.split(","))
+        ]
+
+    def columns(self, option: str, cells: Cells) -> list[str]:
+        names = self.names(option, cells.columns)
+        for name in set(names) - cells.columns.keys():
+            raise InputError(f"--{option} names an {unknown('column', name, cells.columns)}")
         return names
 
     def pairs(self, option: str, example: str) -> dict[str, str]:
@@ -84,8 +89,7 @@ class Request:
         if (options["formula"] is None) == (options["target"] is None):
             raise InputError("give either a formula, such as 'bad ~ age + C(grade)', or --target.")
         cells = self.cells()
-        names = list(cells.columns)
-        categorical, excluded = self.names("categorical", names), self.names("exclude", names)
+        categorical, excluded = self.columns("categorical", cells), self.columns("exclude", cells)
         kept = cells._replace(columns={n: c for n, c in cells.columns.items() if n not in excluded})
         frame = as_frame(kept, self.notation(), categorical=categorical)
         given = {
@@ -141,11 +145,7 @@ def run_stepwise(request: Request) -> str:
     }
     is_for_all = given["sign"] in (["+"], ["-"])
     signs = given["sign"][0] if is_for_all else request.pairs("sign", "age=-")
-    include = [
-        name
-        for entry in given["include"] or ()
-        for name in ([entry] if entry in frame else Request({"include": [entry]}).names("include"))
-    ]
+    include = request.names("include", frame.columns)
     with _without_warnings():
         selection = stepwise(formula, frame, include=include, signs=signs, **rules, **options)  # type: ignore[arg-type]
     frames = {"residuals": selection.residuals()} if given["residuals"] else {}
@@ -174,7 +174,7 @@ def run_predict(request: Request) -> str:
     fit, cells = GlmFit.load(given["fit"]), request.cells()
     factors = [factor for term in fit.equation.terms for factor in term.factors]
     text = [f.expression.columns[0] for f in factors if _has_text_levels(f)]
-    kept = request.names("keep", list(cells.columns))
+    kept = request.columns("keep", cells)
     frame = as_frame(cells, request.notation(), text=text)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _warn(str(message))
@@ -205,7 +205,7 @@ def run_predict(request: Request) -> str:
     return f"Wrote {len(results):,} rows to {out}"
 
 
-def _has_text_levels(factor: Any) -> bool:
+def _has_text_levels(factor: Factor) -> bool:
     """Such a column must stay text, even if the levels in this file all look like numbers."""
     is_column = re.fullmatch(r"_c0_|C\(_c0_[,)].*", factor.expression.source)
     return bool(is_column) and any(
@@ -213,7 +213,7 @@ def _has_text_levels(factor: Any) -> bool:
     )
 
 
-def _scorecard(request: Request, fit: GlmFit) -> Any:
+def _scorecard(request: Request, fit: GlmFit) -> Scorecard:
     return fit.scorecard(**{name: request.options[name] for name in ("points", "odds", "pdo")})
 
 
@@ -225,28 +225,23 @@ def _report(
     record: dict[str, Any],
     frames: dict[str, pd.DataFrame],
 ) -> str:
-    card = [_scorecard(request, fit).table()] if request.options["scorecard"] else []
+    card = _scorecard(request, fit) if request.options["scorecard"] else None
     if save is not None:
         fit.save(save)
     frames = {name: frame.reset_index() for name, frame in frames.items()}
     if request.options["as_json"]:
-        frames |= {"scorecard": pd.DataFrame(points.columns) for points in card}
-        return _as_json({**record, **_fit_record(fit), **frames})
-    titles = {"drop1": "Tests of each term", "residuals": "Residual chi-square after each step"}
-    more = [
-        Table(
-            titles[name],
-            {
-                c: frame[c].tolist()
-                for c in frame
-                if "log_p" not in c and (c != "note" or frame[c].any())
-            },
-        )
-        for name, frame in frames.items()
-    ]
-    tables = [part.text(most=None) for part in (table, *more, *card)]
-    return "\n\n".join(tables).replace("firth=True", "--firth") + f"\n\nSaved the fit to {save}" * (
-        save is not None
+        points = {} if card is None else {"scorecard": card.to_frame()}
+        return _as_json({**record, **_fit_record(fit), **frames, **points})
+    tables = [table, *(_as_table(_TITLES[name], frame) for name, frame in frames.items())]
+    parts = [part.text(most=None).replace("firth=True", "--firth") for part in tables]
+    parts += [repr(card)] * (card is not None) + [f"Saved the fit to {save}"] * (save is not None)
+    return "\n\n".join(parts)
+
+
+def _as_table(title: str, frame: pd.DataFrame) -> Table:
+    shown = [name for name in frame.columns if "log_p" not in name]
+    return Table(
+        title, {name: frame[name].tolist() for name in shown if name != "note" or frame[name].any()}
     )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtests.base.matrix import Matrix
+from jaxtests.base.runtime import Array
 from jaxtests.base.tails import f_logsf
 from jaxtests.inference.linear import firth, rows
 from jaxtests.inference.linear.estimate import Estimate, Information, inverse_of
@@ -21,12 +22,12 @@ from jaxtests.support.errors import InputError, SeparationError
 class Statistic(NamedTuple):
     """One test, or an array of them. NaN where there is none."""
 
-    statistic: np.ndarray | float
-    df: np.ndarray | int
-    log_pvalue: np.ndarray | float
+    statistic: Array
+    df: Array
+    log_pvalue: Array
 
     @property
-    def pvalue(self) -> np.ndarray | float:
+    def pvalue(self) -> Array:
         return np.exp(self.log_pvalue)
 
 
@@ -145,7 +146,7 @@ class Analysis:
         return Statistic(statistic, df, f_logsf(statistic, df, self.reference_df))
 
     def walds(self, groups: Sequence[np.ndarray], spent: np.ndarray | int = 0) -> list[Statistic]:
-        """The joint Wald test of each group of columns. It inverts their block of the covariance."""
+        """The joint Wald test of each group of columns, from their block of the covariance."""
         estimate, figures = self.estimate, np.full((2, len(groups)), np.nan)
         for at, group in enumerate(groups):
             columns = group[~estimate.aliased[group]]
@@ -153,7 +154,7 @@ class Analysis:
             if len(columns) and estimate.regular[columns].all():
                 figures[0, at] = np.square(whiten(estimate.theta, self.root, columns)[0]).sum()
         df = np.where(figures[1] > 0, figures[1] + spent, 0).astype(int)
-        return list(map(Statistic._make, zip(*self.judged(figures[0], df), strict=True)))  # type: ignore[call-overload]
+        return list(map(Statistic._make, zip(*self.judged(figures[0], df), strict=True)))
 
     def hauck_donner(self, groups: Sequence[np.ndarray]) -> np.ndarray:
         """Whether the Wald statistic of each group of columns falls as its estimates grow."""
@@ -221,7 +222,7 @@ class Analysis:
     def entries(
         self,
         candidates: Matrix,
-        widths: Sequence[int],
+        widths: Sequence[int] | np.ndarray,
         spent: np.ndarray | int = 0,
         wanted: np.ndarray | None = None,
     ) -> tuple[Statistic, Scores]:

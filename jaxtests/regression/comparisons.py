@@ -211,7 +211,8 @@ def nested_lr(smaller: Analysis, larger: Analysis) -> tuple[Statistic, int]:
     ):
         raise InputError(
             f"the fits are not on the same rows ({smaller.study.matrix.count:,} and "
-            f"{large.matrix.count:,}), or differ in their response or weights. Fit both to one data set."
+            f"{large.matrix.count:,}), or differ in their response or weights. "
+            "Fit both to one data set."
         )
     shift = np.zeros(large.matrix.count)
     for sign, offset in ((1, small.response.offset), (-1, large.response.offset)):
@@ -236,6 +237,7 @@ def nested_lr(smaller: Analysis, larger: Analysis) -> tuple[Statistic, int]:
         raise InputError("the fits are the same model, so there is nothing to test.")
     if np.isnan(test.statistic) and larger.estimate.separates_completely:
         raise SeparationError(
-            "the smaller model already separates the data completely, so there is nothing left to test."
+            "the smaller model already separates the data completely, "
+            "so there is nothing left to test."
         )
     return test, dropped

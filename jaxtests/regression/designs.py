@@ -21,8 +21,8 @@ class Design(Labelled, Tabular):
     """A matrix with a row for each observation. Pass it as `x`, and it labels the coefficients."""
 
     def __init__(self, terms: list[Term], found: building.Found, frame: Frame) -> None:
-        for expression, values in found.items():
-            if (missing := building.missing_rows([values])) is not None:
+        for expression, evaluated in found.items():
+            if (missing := building.missing_rows([evaluated])) is not None:
                 raise InputError(
                     f"{expression.name} is missing in {frame.place(int(missing.argmax()))}. Drop "
                     "such rows from the frame first, so that y loses them too."

@@ -85,7 +85,7 @@ class Equation:
 
     @property
     def infinite(self) -> np.ndarray:
-        return self.free.any(1)
+        return np.asarray(self.free.any(1))
 
     @functools.cached_property
     def errors(self) -> np.ndarray:

@@ -31,7 +31,7 @@ from jaxtests.support.errors import (
 )
 from jaxtests.support.tables import Table, Tabular
 
-SELECTION_NOTE = "These terms were selected on the same data: p-values and intervals are not adjusted for selection."
+SELECTION_NOTE = "These p-values and intervals are not adjusted for selection on the same data."
 
 
 def glm(formula: Any, data: Any, /, **options: Unpack[GlmOptions]) -> "GlmFit":
@@ -254,7 +254,8 @@ class GlmFit(Tabular):
             raise InputError(unknown("interval", interval, ["confidence", "prediction"]))
         if interval == "prediction" and (family.name, family.link.name) != ("gaussian", "identity"):
             raise InputError(
-                "a prediction interval needs a Gaussian fit with the identity link; use interval='confidence'."
+                "a prediction interval needs a Gaussian fit with the identity link; "
+                "use interval='confidence'."
             )
         new = (
             equation.own_rows(self.analysis().study, offset)
@@ -297,7 +298,7 @@ class GlmFit(Tabular):
     def scorecard(
         self, *, points: float = 600, odds: float = 50, pdo: float = 20, decimals: int | None = None
     ) -> Scorecard:
-        """The points table: `points` at `odds` to 1 against the event, and `pdo` more to double them."""
+        """The points table: `points` at `odds` to 1 against the event; `pdo` more doubles them."""
         return Scorecard(self.equation, points, odds, pdo, decimals)
 
     def save(self, path: str | os.PathLike) -> None:
@@ -311,9 +312,9 @@ class GlmFit(Tabular):
         """Read a saved fit. It prints and predicts. Nothing in the file is run as code."""
         from jaxtests.regression import storage
 
-        equation, notes, *figures = storage.load(path)
+        equation, notes, measures, checks, overall = storage.load(path)
         fit = GlmFit(equation, notes, None)
-        fit.measures, fit.checks, fit.overall = figures
+        fit.measures, fit.checks, fit.overall = measures, checks, overall
         return fit
 
     def columns(self) -> dict[str, Any]:

@@ -67,7 +67,8 @@ def _binary(name: str, factor: Categorical, frame: Frame, event: Level | None) -
     if len(levels) > 2:
         rarest = int(np.argmin(np.bincount(factor.codes[factor.codes >= 0])))
         raise InputError(
-            f"the binomial response {name} has {len(levels):,} values ({listing(map(repr, levels), 6)}), "
+            f"the binomial response {name} has {len(levels):,} values "
+            f"({listing(map(repr, levels), 6)}), "
             f"such as {levels[rarest]!r} in {frame.place(int(np.argmax(factor.codes == rarest)))}. "
             "Recode it to two, pass trials= if it counts events, or choose another family."
         )
@@ -101,7 +102,8 @@ def require_in_range(
     y, support = outcome.values, family.distribution.support
     if outcome.event is None and family.name != "gaussian":
         advice = "For a rate, model the count with an offset. " * (family.name == "poisson")
-        remedy = f"The {family.name} family takes {support}. {advice}Correct the data or choose another family."
+        remedy = f"The {family.name} family takes {support}. {advice}"
+        remedy += "Correct the data or choose another family."
         require(~support.contains(y) & ~np.isnan(y), y, outcome.name, remedy)
     if (trials := extras.get("trials")) is not None:
         require(trials % 1 > 0, trials, "trials", "It must be a whole number.")

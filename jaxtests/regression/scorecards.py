@@ -77,8 +77,7 @@ class Scorecard(Tabular):
         for term, span in zip(self._equation.terms, spans(self._equation.terms), strict=True):
             if _is_plain_factor(term):
                 (factor,) = term.factors
-                counts, events = factor.counts, factor.events
-                assert factor.levels is not None and counts is not None and events is not None
+                counts, events = np.asarray(factor.counts), np.asarray(factor.events)
                 figures = (
                     counts,
                     events / counts,
@@ -92,7 +91,7 @@ class Scorecard(Tabular):
                 )
                 records += [
                     (name, str(level), *row)
-                    for level, *row in zip(factor.levels, *figures, strict=True)
+                    for level, *row in zip(factor.levels or (), *figures, strict=True)
                 ]
             elif term.factors:
                 records += [
@@ -101,7 +100,10 @@ class Scorecard(Tabular):
                 ]
         names = ("term", "level", "count", "event_rate", "woe", "points")
         points, odds, pdo = self._scaling
-        title = f"Scorecard: {points:g} points at odds of {odds:g} to 1 against the event, {pdo:g} more to double them"
+        title = (
+            f"Scorecard: {points:g} points at odds of {odds:g} to 1 against the event, "
+            f"{pdo:g} more to double them"
+        )
         return Table(title, dict(zip(names, map(list, zip(*records, strict=True)), strict=True)))
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,7 @@ class Search:
         for contenders, cutoff in self._candidates.rounds(self.fit, wanted, level):
             terms = np.flatnonzero(contenders & ~offered).tolist()
             tests, starts = self._entry_tests(terms)
-            for at in np.flatnonzero(tests.df == 0):
+            for at in np.flatnonzero(tests.df == 0).tolist():
                 offered[terms[at]] = True
                 self._skip(terms[at], "aliased")
             for at in _ranked(tests.log_pvalue):
@@ -138,9 +138,9 @@ class Search:
                 offered[terms[at]] = True
                 yield terms[at], Statistic(*(figures[at] for figures in tests)), starts(at)
 
-    def _entry_tests(self, terms: list[int]) -> tuple[Any, Callable[[int], Warm | None]]:
-        tests: Any = Statistic(*np.full((3, len(terms)), np.nan))
-        starts: Callable[[int], Warm | None] = lambda _: None  # noqa: E731
+    def _entry_tests(self, terms: list[int]) -> tuple[Statistic, Callable[[int], Warm | None]]:
+        tests = Statistic(*np.full((3, len(terms)), np.nan))
+        starts: Callable[[int], Warm | None] = _no_start
         if terms and not self.study.settings.firth:
             tests, starts = self._candidates.tested(self.fit, terms)
         width = self.fit.study.matrix.width
@@ -300,6 +300,10 @@ def _ranked(values: np.ndarray) -> Iterator[int]:
         best = int(np.argmax(values <= least + _TIE * abs(least)))
         yield best
         values[best] = np.nan
+
+
+def _no_start(_: int) -> None:
+    return None
 
 
 def _separated_rows(fit: Analysis) -> int:

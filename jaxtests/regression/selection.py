@@ -70,10 +70,8 @@ def stepwise(
     by_lr = criterion == "lr" or bool(options.get("firth"))
     if fast and (direction != "backward" or by_lr):
         raise InputError("fast=True needs direction='backward', with Wald tests.")
-    levels = [
-        probability(name, level, 0.05, closed=True)
-        for name, level in (("entry", entry), ("stay", stay))
-    ]
+    entry = probability("entry", entry, 0.05, closed=True)
+    stay = probability("stay", stay, 0.05, closed=True)
     study = prepare(formula, data, options, scope)
     require_variation(study)
     for term in study.terms:
@@ -85,8 +83,8 @@ def stepwise(
         else whole_number("max_terms", max_terms, len(forced), 10**9)
     )
     rules = Rules(
-        direction, *levels, forced, hierarchy, most, by_lr, fast, _signs(study, signs, scope)
-    )  # type: ignore[call-arg, arg-type]
+        direction, entry, stay, forced, hierarchy, most, by_lr, fast, _signs(study, signs, scope)
+    )
     search = Search(study, rules)
     return Selection(search, GlmFit.of(search.fit, warn=True, selected=True))
 
@@ -135,7 +133,7 @@ class Selection(Tabular):
 
     @property
     def skipped(self) -> pd.DataFrame:
-        """The terms that were passed over at each step: aliased, separating or of the wrong sign."""
+        """The terms passed over at each step: aliased, separating or of the wrong sign."""
         records = [(step, self._names[term], reason) for step, term, reason in self._search.skipped]
         return pd.DataFrame(records, columns=["step", "term", "reason"])
 
@@ -214,7 +212,8 @@ class Selection(Tabular):
         ]
         if residual.df:
             notes.append(
-                f"Residual chi-square {residual.statistic:.6g} on {residual.df} df, p = {residual.pvalue:.4g}."
+                f"Residual chi-square {residual.statistic:.6g} on {residual.df} df, "
+                f"p = {residual.pvalue:.4g}."
             )
         left_out = {
             self._names[term]: reason
@@ -227,12 +226,14 @@ class Selection(Tabular):
             )
         if wrong := search.wrong_signs(search.model, search.fit.estimate.theta):
             notes.append(
-                f"Included, so kept despite the wrong sign: {listing(self._names[at] for at in sorted(wrong))}."
+                f"Included, so kept despite the wrong sign: "
+                f"{listing(self._names[at] for at in sorted(wrong))}."
             )
         costs = self.missing.query("alone > 0")["alone"].sort_values(ascending=False)
         if len(costs):
             notes.append(
-                f"Rows lost to one candidate alone: {listing((f'{n} ({c:,})' for n, c in costs.items()), 8)}."
+                f"Rows lost to one candidate alone: "
+                f"{listing((f'{n} ({c:,})' for n, c in costs.items()), 8)}."
             )
         return notes
 

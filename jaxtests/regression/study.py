@@ -118,7 +118,9 @@ def prepare(first: Any, data: Any, options: GlmOptions, scope: Mapping[str, Any]
     settings, frame = Settings.of(options), Frame(data, "data" if isinstance(first, str) else "x")
     if frame.count == 0:
         raise InputError("the data have no rows.")
-    given = {name: value for name in _PER_ROW if (value := options.get(name)) is not None}
+    given: dict[str, Any] = {
+        name: value for name in _PER_ROW if (value := options.get(name)) is not None
+    }
     reserved = [value for value in given.values() if isinstance(value, str)]
     if isinstance(first, Formula):
         formula = first

@@ -145,7 +145,8 @@ def notes_of(analysis: Analysis, equation: Equation) -> list[str]:
     if study.dropped:
         causes = listing((f"{name} ({len(rows):,})" for name, rows in study.missing.items()), 8)
         notes.append(
-            f"Dropped {study.dropped:,} of {study.frame.count:,} rows for missing values in {causes}."
+            f"Dropped {study.dropped:,} of {study.frame.count:,} rows "
+            f"for missing values in {causes}."
         )
     if equation.aliased.any():
         aliased = listing(itertools.compress(equation.names, equation.aliased))

@@ -104,7 +104,7 @@ FITS = {
     },
     "cpunish_poisson": {
         "data": "cpunish",
-        "formula": "EXECUTIONS ~ INCOME + PERPOVERTY + PERBLACK + np.log(VC100k96) + SOUTH + DEGREE",
+        "formula": "EXECUTIONS ~ INCOME + PERPOVERTY + PERBLACK + log(VC100k96) + SOUTH + DEGREE",
         "options": {"family": "poisson", "link": "log"},
         "coefficient": ("DEGREE", -18.7220679981),
         "se": {"expected": 4.28397930348, "sandwich": 4.36623567123},

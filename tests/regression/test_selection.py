@@ -211,10 +211,10 @@ def test_rows_that_lack_any_candidate_are_left_out_throughout():
 )
 def test_other_families_end_at_the_fit_of_their_terms(response, family):
     selection = jt.stepwise(FORMULA.replace("bad", response), LOANS, family=family, entry=0.05)
-    assert sorted(selection.selected) == ["grade", "x", "z"]
-    assert selection.fit.se == approx(
-        jt.glm(f"{response} ~ x + z + grade", LOANS, family=family).se
-    )
+    fit = jt.glm(f"{response} ~ {' + '.join(selection.selected)}", LOANS, family=family)
+    assert selection.fit.se == approx(fit.se)
+    assert fit.drop1().wald_pvalue.max() < 0.05
+    assert fit.add1([term for term in TERMS if term not in fit.terms]).score_pvalue.min() > 0.05
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def solve_penalised(design: Matrix, response: Response) -> Estimate:
 
 
 def penalised_lr(design: Matrix, response: Response, tested: np.ndarray) -> tuple[float, int]:
-    """The statistic and df for the `tested` columns. The null fit keeps the full model's penalty."""
+    """The statistic and df for the `tested` columns. The null keeps the full model's penalty."""
     order = np.argsort(tested, kind="stable")
     basis, objective, start = _prepare(design.pick(order), response)
     held = tested[order][~basis.aliased]

@@ -76,7 +76,7 @@ def find_basis(design: Matrix, weights: np.ndarray, inflation: np.ndarray | floa
 
 
 def _sweep(gram: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Take each column's residual on the earlier ones that are settled, and normalise it if it is."""
+    """Each column's residual on the settled ones before it, normalised if it is settled too."""
     width = len(gram)
     residuals, settled = np.eye(width), np.zeros((width, width))
     aliased, unsettled = np.zeros((2, width), bool)

@@ -74,6 +74,6 @@ def limits(
         reverse = linprog(
             gain / abs(gain).max(), -cone / units, np.zeros(len(rows)), bounds=(-1, 1)
         )
-        if reverse.status == 0 and reverse.fun < -1e-6:
+        if (reverse.fun or 0.0) < -1e-6:
             ends[j] = np.nan
     return ends

@@ -31,8 +31,9 @@ def solve(design: Matrix, response: Response, warm: Warm | None = None) -> Estim
     if warm is not None and design.width and warm.neighbour.asymptote is None:
         objective = Objective(matrix, response, warm.neighbour.scale)
         start = np.append(warm.beta, [warm.neighbour.alpha] * response.estimates_alpha)
-        is_known = warm.information is not None and not response.estimates_alpha
-        nearby = warm.information / objective.scale if is_known else None  # type: ignore[operator]
+        nearby = None
+        if warm.information is not None and not response.estimates_alpha:
+            nearby = warm.information / objective.scale
         solution = _climb(objective, start, _PASSES[0], nearby)
         if solution.status == Status.OK and solution.direction.pivots.min() > ACCURATE_PIVOT:
             return _estimate(design, basis, objective, solution)

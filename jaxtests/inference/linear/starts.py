@@ -90,7 +90,7 @@ def approach(
 def _from_mean(matrix: Matrix, response: Response) -> Guess:
     """The coefficients whose predictor is nearest to that of the mean response."""
     family, weights = response.family, response.weights
-    total, counted = weights.sum(), max(np.count_nonzero(weights), 1)
+    total, counted = weights.sum(), max(int(np.count_nonzero(weights)), 1)
     mean = weights @ response.y / total
     if family.distribution.support.integer:
         half = 0.5 / (counted + 1)

@@ -90,7 +90,7 @@ def learn(
             f"an identifier, and each level would take a column. Leave it out, or group its levels "
             f"(a factor may have {MOST_LEVELS:,}, with two rows each on average)."
         )
-    levels, counts = [found.levels[at] for at in used], counts[used].astype(np.float64)
+    levels, counts = [found.levels[at] for at in used.tolist()], counts[used].astype(np.float64)
     events = None if tally.events is None else np.bincount(codes, tally.events, size)[used]
     if found.woe:
         if events is None:

@@ -26,7 +26,7 @@ _LEARNING = ("bs", "cc", "cr", "cs", "center", "poly", "scale", "standardize")
 _NUMPY = ("abs", "exp", "exp2", "log", "log2", "log10", "log1p", "sqrt")
 # A name means one thing where it is called and another where it is not, so neither a column nor
 # a variable named C or bins can hide the function.
-_FUNCTIONS = (
+_FUNCTIONS: dict[str, Any] = (
     {"C": C, "factor": C, "bins": bins, "I": lambda x: x, "offset": lambda x: x}
     | {name: TRANSFORMS[name] for name in _LEARNING}
     | {name: getattr(np, name) for name in _NUMPY}
@@ -152,8 +152,8 @@ class Expression:
             function = _FUNCTIONS.get(getattr(call.func, "id", ""))
             if function is C and call.args:
                 as_given.add(getattr(call.args[0], "id", ""))
-            if getattr(call.func, "id", "") in _LEARNING:
-                function = functools.partial(function, _state=self.state.setdefault(number, {}))  # type: ignore[arg-type]
+            if function is not None and getattr(call.func, "id", "") in _LEARNING:
+                function = functools.partial(function, _state=self.state.setdefault(number, {}))
             if function is not None:
                 call.func, names[f"_f{number}_"] = ast.Name(f"_f{number}_", ast.Load()), function
         for number, column in enumerate(inputs):

@@ -1,6 +1,7 @@
 """Categorical values: `C()` and `bins()` in a formula, and columns of text."""
 
 import dataclasses
+import itertools
 import numbers
 import re
 from collections.abc import Sequence
@@ -72,13 +73,13 @@ def bins(
     ref: Level | None = None,
     woe: bool = False,
 ) -> Categorical:
-    """Cut `values` at `edges` into bins that include their lower edge, and one for missing values."""
+    """Cut `values` at `edges` into bins that hold their lower edge, and one for missing."""
     cuts = np.atleast_1d(np.asarray(edges, np.float64))
     if cuts.ndim != 1 or np.isnan(cuts).any() or np.any(np.diff(cuts) <= 0):
         raise InputError(f"the edges must be numbers in increasing order; got {cuts.tolist()}.")
     cuts, values = cuts[np.isfinite(cuts)], np.asarray(values, np.float64)
     ends = [np.format_float_positional(end, trim="-") for end in [-np.inf, *cuts, np.inf]]
-    labels = [f"[{low}, {high})" for low, high in zip(ends, ends[1:], strict=False)]
+    labels = [f"[{low}, {high})" for low, high in itertools.pairwise(ends)]
     labels[0] = f"({labels[0][1:]}"
     codes = np.where(np.isnan(values), len(labels), np.searchsorted(cuts, values, "right"))
     return Categorical(compact(codes, len(labels) + 1), [*labels, MISSING], contrasts, ref, woe)

@@ -45,6 +45,7 @@ _QUIET_SECONDS = 2.0
 _WIDEST_SHARED = 1024
 # BLAS's thread count belongs to the whole process, so only one caller may change it at a time.
 _BLAS_LIMIT = threading.Lock()
+_THREAD = threading.local()
 
 
 class Tiling(NamedTuple):
@@ -214,7 +215,9 @@ def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width
     `work` calls BLAS on about `width` columns. Narrow blocks go one to a core; wide ones are left
     to BLAS's own threads, so that only one large result is in memory.
     """
-    threads = 1 if width > _WIDEST_SHARED else min(_cores(), -(-count // size))
+    # A pass inside another would wait for ever for the threads and the lock that the outer holds.
+    is_alone = width > _WIDEST_SHARED or getattr(_THREAD, "inside", False)
+    threads = 1 if is_alone else min(_cores(), -(-count // size))
     # Equal blocks, and the same number for each thread.
     each = 512 * -(-count // (512 * threads * -(-count // (size * threads))))
     blocks = [slice(first, min(first + each, count)) for first in range(0, count, each)]
@@ -222,9 +225,13 @@ def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width
     stopped = threading.Event()
 
     def share(first: int) -> tuple:
-        with np.errstate(all="ignore"):
-            mine = itertools.takewhile(lambda _: not stopped.is_set(), blocks[first::threads])
-            return functools.reduce(_add, map(work, mine))
+        mine = itertools.takewhile(lambda _: not stopped.is_set(), blocks[first::threads])
+        was_inside, _THREAD.inside = getattr(_THREAD, "inside", False), True
+        try:
+            with np.errstate(all="ignore"):
+                return functools.reduce(_add, map(work, mine))
+        finally:
+            _THREAD.inside = was_inside
 
     if threads == 1:
         return share(0)

@@ -11,18 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxtests.base.blocks import BLOCK_ROWS, Block, block_gram, cache_runs
 from jaxtests.base.engine import sum_over_blocks
 
 #: A run of rows, or their positions.
 Index = slice | np.ndarray
-#: The only two lengths that kernels over rows are compiled for.
-BLOCK_ROWS = (2048, 32_768)
 
 #: A larger matrix is built afresh, a block at a time, in every pass over it.
 _MOST_STORED_BYTES = 2**31
 _WIDEST_LONG_BLOCK = 256
-_CACHE_NUMBERS = 2**16
-_FEWEST_RELEASING = 500
+# Sparse products win where a row has at most one entry in this many columns.
+_SPARSENESS = 16
 
 
 class Computed(NamedTuple):
@@ -30,6 +29,8 @@ class Computed(NamedTuple):
 
     width: int
     fill: Callable[[np.ndarray, Index], object]
+    #: For columns like dummies, with one entry in a row: that entry's column and its value.
+    entry: Callable[[Index], tuple[np.ndarray, np.ndarray]] | None = None
 
 
 #: An array piece is columns-first, of any numeric dtype and layout, and may be memory-mapped.
@@ -77,19 +78,49 @@ class Matrix:
                 piece.fill(out[first:end], rows)
         return out
 
-    def total(self, work: Callable[[np.ndarray, slice], tuple]) -> tuple:
-        """Add up `work(block, rows)` over all the rows, on every core."""
-        return self.over_rows(lambda rows: work(self.read(rows), rows))
+    @functools.cached_property
+    def is_sparse(self) -> bool:
+        entries = sum(
+            1 if getattr(piece, "entry", None) else _width(piece) for piece in self.pieces
+        )
+        return self.width > max(_SPARSENESS * entries, 4 * _SPARSENESS)
 
-    def over_rows(self, work: Callable[[slice], tuple]) -> tuple:
-        return sum_over_blocks(work, self.count, block_rows(self.count, self.width), self.width)
+    def block(self, rows: slice) -> Block:
+        """Like `read`, but a sparse matrix gives a sparse array."""
+        if not self.is_sparse:
+            return self.read(rows)
+        from scipy import sparse
+
+        source, parts = rows if self.index is None else self.index[rows], []
+        for piece, first in zip(self.pieces, self.edges, strict=False):
+            if isinstance(piece, Computed) and piece.entry:
+                places, values = piece.entry(source)
+                parts.append((places[None] + first, values[None]))
+            else:
+                values = Matrix((piece,), self.count, self.index).read(rows)
+                places = np.arange(first, first + len(values))[:, None]
+                parts.append((np.broadcast_to(places, values.shape), values))
+        places, values = (np.concatenate(side).T for side in zip(*parts, strict=True))
+        starts = np.arange(0, values.size + 1, values.shape[1])
+        return sparse.csc_array((values.ravel(), places.ravel(), starts), (self.width, len(values)))
+
+    def total(self, work: Callable[[Block, slice], tuple], *, wide: bool = False) -> tuple:
+        """Add up `work(block, rows)` over all the rows, on every core.
+
+        `wide` says that `work` makes a dense array as large as the block.
+        """
+        return self.over_rows(lambda rows: work(self.block(rows), rows), wide=wide)
+
+    def over_rows(self, work: Callable[[slice], tuple], *, wide: bool = True) -> tuple:
+        size = block_rows(self.count, 1 if self.is_sparse and not wide else self.width)
+        return sum_over_blocks(work, self.count, size, self.width)
 
     @property
     def can_be_stored(self) -> bool:
-        return 8 * self.width * self.count <= _MOST_STORED_BYTES
+        return 8 * self.width * self.count <= _MOST_STORED_BYTES and not self.is_sparse
 
     def stored(self) -> "Matrix":
-        """One copy, which is faster to read again and again; or itself, if that is too large."""
+        """One copy, which is faster to read again and again; unless it is huge or sparse."""
         if self.is_stored or not self.can_be_stored:
             return self
         self.copy_to(whole := blank(self.width, self.count))
@@ -143,6 +174,18 @@ class Matrix:
         self.total(fill)
         return product
 
+    def reach(self, coefficients: np.ndarray) -> np.ndarray:
+        """For each row of `coefficients`, a bound on the size of every entry of `dot`."""
+        everything, bound = slice(0, self.count) if self.index is None else self.index, 0.0
+        for piece, (first, end) in zip(self.pieces, itertools.pairwise(self.edges), strict=True):
+            sizes = abs(coefficients[:, first:end])
+            if isinstance(piece, Computed) and piece.entry:
+                bound += sizes.max(1) * abs(piece.entry(everything)[1]).max()
+            else:
+                values = Matrix((piece,), self.count, self.index).read(slice(0, self.count))
+                bound += sizes @ abs(values).max(1)
+        return np.asarray(bound)
+
     def gram(self, weights: np.ndarray) -> np.ndarray:
         return self.total(lambda block, rows: (block_gram(block, weights[rows]),))[0]
 
@@ -166,40 +209,6 @@ def ones() -> Computed:
     return Computed(1, lambda out, _: out.fill(1.0))
 
 
-def cache_runs(block: np.ndarray) -> list[slice]:
-    """Runs of a block's rows that are short enough for a temporary copy to stay in the cache."""
-    size = max(_CACHE_NUMBERS // max(len(block), 1), 4 * len(block), 256)
-    return [slice(first, first + size) for first in range(0, block.shape[1], size)]
-
-
-def block_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right.T`. NumPy keeps the GIL for a small result, so such a one is made in parts."""
-    count, size = left.shape[1], len(left) * len(right)
-    parts = 1 << (_FEWEST_RELEASING // max(size, 1)).bit_length()
-    if count <= BLOCK_ROWS[0] or count % parts or not size:
-        return left @ right.T
-    stacked = left.reshape(len(left), parts, -1).transpose(1, 0, 2)
-    return (stacked @ right.reshape(len(right), parts, -1).transpose(1, 2, 0)).sum(0)
-
-
-def block_sum(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """X'w for one block."""
-    return block_product(block, weights[None])[:, 0]
-
-
-def block_gram(block: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """X'WX for one block. A matrix times its own transpose takes BLAS half the work."""
-    is_signed = weights.min() < 0
-    roots, total = np.sqrt(abs(weights) if is_signed else weights), np.zeros((len(block),) * 2)
-    for run in cache_runs(block):
-        scaled = block[:, run] * roots[run]
-        total += np.dot(scaled, scaled.T)
-    if is_signed:
-        scaled = block[:, weights < 0] * roots[weights < 0]
-        total -= 2 * np.dot(scaled, scaled.T)
-    return total
-
-
 def _width(piece: Piece) -> int:
     return piece.width if isinstance(piece, Computed) else len(piece)
 
@@ -221,4 +230,10 @@ def _run(piece: Piece, columns: slice) -> Piece:
         piece.fill(whole, rows)
         out[...] = whole[columns]
 
-    return Computed(columns.stop - columns.start, fill)
+    def entry(rows: Index) -> tuple[np.ndarray, np.ndarray]:
+        assert piece.entry is not None
+        places, values = piece.entry(rows)
+        inside = (places >= columns.start) & (places < columns.stop)
+        return (places - columns.start) * inside, values * inside
+
+    return Computed(columns.stop - columns.start, fill, piece.entry and entry)

@@ -46,8 +46,7 @@ def run(
     plan = sweep.plan(config)
     output.claim(out, plan, overwrite=overwrite)
     results = sweep.run(plan)
-    output.write(out, plan, results)
-    print(output.summary(plan, results).text(most=None))
+    print(output.write(out, plan, results).text(most=None))
     print(f"Wrote {', '.join(output.FILES)} in {out}")
 
 

@@ -22,10 +22,14 @@ class Loader:
         self._variables: dict[Path, dict[str, Any]] = {}
 
     def sources(self) -> dict[str, str]:
-        """The text of each file that was run, by its name in the config."""
+        """The text of each file that was run, by its name in the config, and of its neighbours
+        that were imported."""
+        files = list(self._variables)
+        for folder in dict.fromkeys(file.parent for file in self._variables):
+            files += [folder / path for path in _imported_from((self._folder / folder).resolve())]
         return {
             file.as_posix(): (self._folder / file).read_text("utf-8-sig", "replace")
-            for file in self._variables
+            for file in files
         }
 
     def model(self) -> Model:
@@ -86,6 +90,21 @@ class Loader:
                 f"{section}.{key}: in {file}, {unknown('model or function', name, usable)}"
             )
         return usable[name]
+
+
+def _imported_from(folder: Path) -> list[Path]:
+    """The modules that Python found because `folder` is on its path, other than this package."""
+    found = []
+    for name, module in sorted(sys.modules.copy().items()):
+        path, top = (
+            Path(getattr(module, "__dict__", {}).get("__file__") or "").resolve(),
+            name.partition(".")[0],
+        )
+        if top != "jaxtests" and (
+            path == folder / f"{top}.py" or path.is_relative_to(folder / top)
+        ):
+            found += [path.relative_to(folder)] * (path.suffix == ".py")
+    return found
 
 
 def _call(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

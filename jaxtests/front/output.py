@@ -46,7 +46,8 @@ def claim(folder: Path, sweep: Sweep, *, overwrite: bool) -> None:
         )
 
 
-def write(folder: Path, sweep: Sweep, results: pd.DataFrame) -> None:
+def write(folder: Path, sweep: Sweep, results: pd.DataFrame) -> Table:
+    """Store the results, and return their summary."""
     stored, parquet = results.copy(), io.BytesIO()
     stored.attrs = {
         "format_version": FORMAT_VERSION,
@@ -57,12 +58,12 @@ def write(folder: Path, sweep: Sweep, results: pd.DataFrame) -> None:
     # The numbers come first, so that they survive any failure to draw.
     write_atomically(folder / "results.parquet", parquet.getvalue())
     write_atomically(folder / "results.csv", results.to_csv(index=False).encode())
-    write_atomically(
-        folder / "report.html", report.render(sweep, results, summary(sweep, results)).encode()
-    )
+    table = _summary(sweep, results)
+    write_atomically(folder / "report.html", report.render(sweep, results, table).encode())
+    return table
 
 
-def summary(sweep: Sweep, results: pd.DataFrame) -> Table:
+def _summary(sweep: Sweep, results: pd.DataFrame) -> Table:
     """One row for each cell and level, with the tests side by side."""
     by_test = {test: results[results["test"] == test] for test in TESTS}
     first = by_test[TESTS[0]]

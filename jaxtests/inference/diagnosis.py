@@ -84,6 +84,10 @@ def as_status(code: Array) -> Status | Array:
     return Status(int(code)) if np.ndim(code) == 0 and is_concrete(code) else code
 
 
+def status_names(codes: Array) -> np.ndarray:
+    return np.array([str(status) for status in Status])[codes]
+
+
 def flagged(subject: Subject, flags: Array, flag: int) -> list[str]:
     """The entries that carry `flag` in any stage."""
     marked = (np.atleast_2d(flags) == flag).any(0)

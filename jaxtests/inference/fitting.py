@@ -85,11 +85,10 @@ class Fit(Result):
         }
         if np.ndim(self.code) == 0:
             return columns
-        statuses = np.array([str(status) for status in Status])[codes]
         return {
             "dataset": np.arange(len(codes)).repeat(len(names)),
             **columns,
-            "status": statuses.repeat(len(names)),
+            "status": diagnosis.status_names(codes).repeat(len(names)),
         }
 
     def table(self) -> Table:

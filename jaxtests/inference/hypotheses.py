@@ -220,7 +220,7 @@ def _columns(tests: list[ChiSquareTest]) -> dict[str, Any]:
     columns = {
         "test": [test.name for test in tests] * count,
         **{field: gathered(field) for field in ("statistic", "df", "pvalue", "log_pvalue")},
-        "status": np.array([str(status) for status in Status])[gathered("code")],
+        "status": diagnosis.status_names(gathered("code")),
     }
     return (
         {"dataset": np.arange(count).repeat(len(tests)), **columns}

@@ -36,12 +36,12 @@ class Design(Labelled, Tabular):
             )
         values = np.empty((matrix.count, matrix.width))
 
-        def fill(block: np.ndarray, rows: slice) -> tuple:
-            values[rows] = block.T
+        def fill(rows: slice) -> tuple:
+            values[rows] = matrix.read(rows).T
             return ()
 
         if matrix.count:
-            matrix.total(fill)
+            matrix.over_rows(fill)
         super().__init__(values, [name for term in terms for name in term.columns])
         self._terms = terms
 

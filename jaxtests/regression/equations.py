@@ -141,7 +141,9 @@ class Equation:
                 errors[rows] = np.where(guessed | _felt(self.free, block), np.nan, spread)
             return (np.count_nonzero(guessed),)
 
-        if matrix.count and (count := matrix.total(work)[0]):
+        if matrix.count and (
+            count := matrix.total(work, wide=with_errors or self.aliased.sum() > 64)[0]
+        ):
             aliased = listing(itertools.compress(self.names, self.aliased), 5)
             warnings.warn(
                 f"{count:,} rows have a combination of values that the fit never saw. Their "

@@ -6,6 +6,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -29,6 +30,7 @@ from jaxtests.support.errors import (
     probability,
     unknown,
 )
+from jaxtests.support.files import write_atomically
 from jaxtests.support.tables import Table, Tabular
 
 SELECTION_NOTE = "These p-values and intervals are not adjusted for selection on the same data."
@@ -303,19 +305,27 @@ class GlmFit(Tabular):
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the fit as versioned JSON, without its data."""
-        from jaxtests.regression import storage
-
-        storage.save(path, self.equation, self.notes, self.measures, self.checks, self.overall)
+        write_atomically(Path(path), self._as_json())
 
     @staticmethod
     def load(path: str | os.PathLike) -> "GlmFit":
         """Read a saved fit. It prints and predicts. Nothing in the file is run as code."""
+        return _from_json(Path(path).read_bytes(), path)
+
+    def __reduce__(self) -> tuple:
+        """A pickle holds what a saved fit does, so that fits can pass between processes."""
+        return _from_json, (self._as_json(), "the pickle")
+
+    def __copy__(self, *_: object) -> "GlmFit":
+        """A fit never changes, so it is its own copy and keeps its data."""
+        return self
+
+    __deepcopy__ = __copy__
+
+    def _as_json(self) -> bytes:
         from jaxtests.regression import storage
 
-        equation, notes, measures, checks, overall = storage.load(path)
-        fit = GlmFit(equation, notes, None)
-        fit.measures, fit.checks, fit.overall = measures, checks, overall
-        return fit
+        return storage.as_json(self.equation, self.notes, self.measures, self.checks, self.overall)
 
     def columns(self) -> dict[str, Any]:
         equation, checks = self.equation, self.checks
@@ -370,6 +380,15 @@ class GlmFit(Tabular):
 
     def _named(self, values: np.ndarray) -> dict[str, float]:
         return dict(zip(self.names, values.tolist(), strict=True))
+
+
+def _from_json(text: bytes, path: object) -> GlmFit:
+    from jaxtests.regression import storage
+
+    equation, notes, measures, checks, overall = storage.from_json(text, path)
+    fit = GlmFit(equation, notes, None)
+    fit.measures, fit.checks, fit.overall = measures, checks, overall
+    return fit
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

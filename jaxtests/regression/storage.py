@@ -2,8 +2,6 @@
 
 import dataclasses
 import json
-import os
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +16,6 @@ from jaxtests.regression.formulas.terms import Term
 from jaxtests.regression.study import Target
 from jaxtests.regression.summaries import Checks, Measures, Overall
 from jaxtests.support.errors import InputError
-from jaxtests.support.files import write_atomically
 
 FORMAT = "jaxtests.glm"
 FORMAT_VERSION = 1
@@ -84,14 +81,13 @@ class _Fit(_Record):
 _ARRAYS = ("theta", "estimates", "root", "aliased", "null_space", "free")
 
 
-def save(
-    path: str | os.PathLike,
+def as_json(
     equation: Equation,
     notes: list[str],
     measures: Measures,
     checks: Checks,
     overall: Overall,
-) -> None:
+) -> bytes:
     factors = list(dict.fromkeys(factor for term in equation.terms for factor in term.factors))
     numbers, target = {factor: at for at, factor in enumerate(factors)}, equation.target
     record = _Fit.model_validate(
@@ -122,12 +118,12 @@ def save(
             "overall": _fields(overall),
         }
     )
-    write_atomically(Path(path), record.model_dump_json().encode() + b"\n")
+    return record.model_dump_json().encode() + b"\n"
 
 
-def load(path: str | os.PathLike) -> tuple[Equation, list[str], Measures, Checks, Overall]:
+def from_json(text: bytes, path: object) -> tuple[Equation, list[str], Measures, Checks, Overall]:
     try:
-        content = json.loads(Path(path).read_bytes())
+        content = json.loads(text)
         if not isinstance(content, dict) or content.get("format") != FORMAT:
             raise ValueError(f"it lacks the mark {FORMAT!r}")
         if content.get("format_version", 0) > FORMAT_VERSION:

@@ -26,3 +26,9 @@ def test_any_view_of_a_matrix_equals_the_array(count, columns, subset, stored):
         assert_allclose(matrix.gram(signed), array.T * signed @ array, atol=1e-7)
     joined = matrix.times(basis).beside(matrix)
     assert_allclose(joined.dot(np.eye(joined.width)).T, np.c_[array @ basis, array], atol=1e-10)
+
+
+def test_a_pass_may_start_another():
+    matrix = Matrix((ones(),), 100_000)
+    (total,) = matrix.total(lambda block, _: (block.sum() * matrix.gram(np.ones(100_000)),))
+    assert total == 1e10

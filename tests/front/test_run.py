@@ -115,6 +115,17 @@ def test_mistakes_are_named_before_any_computing(run, tmp_path, compiles, old, n
     assert not (tmp_path / "out").exists()
 
 
+def test_a_change_to_a_module_that_the_model_imports_replaces_nothing(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import jaxtests as jt, spread\nnormal = jt.models.normal(sd=spread.SD)\n"
+    )
+    config = SMALL.replace("args = { sd = 2.0 }", 'file = "mine.py"')
+    for sd, status in [("2.0", 0), ("2.0", 0), ("3.25", 2)]:
+        (tmp_path / "spread.py").write_text(f"SD = {sd}\n")
+        sys.modules.pop("spread", None)
+        assert run(config)[0] == status
+
+
 def test_a_config_in_another_encoding(run):
     assert "save it as UTF-8" in run(SMALL.encode("utf-16"))[1]
 

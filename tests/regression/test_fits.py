@@ -251,6 +251,8 @@ def test_a_large_fit_with_sorted_rows_and_a_rare_level(stored, rng, monkeypatch)
         rtol=1e-7,
         atol=1e-10,
     )
+    assert fit.global_tests.statistic["lr"] == approx(theirs.llr)
+    assert "Global tests" in repr(fit)
     core = jt.fit(jt.models.logistic(), y, x)
     assert_allclose(
         [core.params["beta"], core.se["beta"]], [theirs.params, theirs.bse], rtol=1e-7, atol=1e-10
@@ -322,3 +324,40 @@ def test_bad_input(formula, data, options, message):
 def test_a_tracer_is_refused():
     with pytest.raises(jt.InputError, match="inside jit"):
         jax.jit(lambda y: jt.glm(y, np.ones((3, 1))))(np.ones(3))
+
+
+@pytest.mark.filterwarnings("ignore::jaxtests.JaxtestsWarning")
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("bad ~ z + C(shop)", {}),
+        ("bad ~ C(shop) + x", {"firth": True}),
+        ("claims ~ C(shop) * x + C(shop // 2)", {"family": "poisson", "errors": "sandwich"}),
+    ],
+)
+def test_a_factor_of_many_levels_is_kept_sparse_with_the_same_results(
+    formula, options, rng, monkeypatch
+):
+    frame = loans(2500).assign(shop=rng.integers(0, 90, 2500), till=rng.integers(0, 80, 2500))
+    frame.loc[frame.shop == 3, ["bad", "claims"]] = 0
+    frame.loc[:9, "x"] = np.nan
+
+    def results():
+        fit = jt.glm(formula, frame, **options)
+        figures = [
+            fit.drop1()[TESTS],
+            fit.add1(["C(till)", "noise"]).score,
+            fit.predict(frame, interval="confidence"),
+        ]
+        return fit.analysis().study.matrix.is_sparse, [
+            list(fit.params.values()),
+            list(fit.se.values()),
+            *figures,
+        ]
+
+    is_sparse, sparse = results()
+    monkeypatch.setattr(matrix, "_SPARSENESS", 10**6)
+    is_still_sparse, dense = results()
+    assert (is_sparse, is_still_sparse) == (True, False)
+    for ours, expected in zip(sparse, dense, strict=True):
+        assert_allclose(ours, expected, rtol=1e-6, atol=1e-9)

@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ def test_a_loaded_fit_prints_and_predicts_the_same(formula, options, tmp_path):
     fit.save(path)
     json.loads(path.read_text(), parse_constant=pytest.fail)
     loaded = jt.GlmFit.load(path)
-    assert repr(loaded) == repr(fit)
+    assert repr(loaded) == repr(fit) == repr(pickle.loads(pickle.dumps(fit)))
     pd.testing.assert_frame_equal(
         *(f.predict(LOANS[:9], interval="confidence") for f in (fit, loaded))
     )

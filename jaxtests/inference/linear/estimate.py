@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jaxtests.base.blocks import Block, block_gram, block_sum
 from jaxtests.base.linalg import invert, root_of
-from jaxtests.base.matrix import Matrix, block_gram, block_sum
+from jaxtests.base.matrix import Matrix
 from jaxtests.inference.linear.rank import Basis
 from jaxtests.inference.linear.rows import Expected, Observed, Response, weight_slopes
 
@@ -131,15 +132,21 @@ class Estimate:
         changes the statistic at the rate 2 d'Id + d'I'd.
         """
 
-        def rate(block: np.ndarray, rows: slice) -> tuple:
-            weight, change, _ = self.response.terms(
-                weight_slopes, self.linear[rows], self.alpha, rows
-            )
-            moved = moves @ block
-            squares = moved * moved
-            return (2 * squares @ weight + (squares * moved) @ change,)
+        weight, change, _ = self.response.terms(weight_slopes, self.linear, self.alpha)
+        possible = np.ones(len(moves), bool)
+        if self.matrix.is_sparse:
+            # It takes a move of some row's predictor that changes its weight by a factor of e^2.
+            steepest = np.max(abs(change[weight > 0]) / weight[weight > 0], initial=0.0)
+            possible = self.matrix.reach(moves) * steepest > 2
 
-        return self.matrix.total(rate)[0] < 0
+        def rate(block: Block, rows: slice) -> tuple:
+            moved = moves[possible] @ block
+            squares = moved * moved
+            return (2 * squares @ weight[rows] + (squares * moved) @ change[rows],)
+
+        if possible.any():
+            possible[possible] = self.matrix.total(rate, wide=True)[0] < 0
+        return possible
 
 
 def inverse_of(gram: np.ndarray) -> np.ndarray:

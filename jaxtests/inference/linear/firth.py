@@ -8,9 +8,10 @@ import functools
 
 import numpy as np
 
+from jaxtests.base.blocks import block_gram
 from jaxtests.base.likelihood import Point
 from jaxtests.base.linalg import invert, root_of
-from jaxtests.base.matrix import Matrix, block_gram
+from jaxtests.base.matrix import Matrix
 from jaxtests.base.newton import Solution, nowhere
 from jaxtests.base.status import Status
 from jaxtests.inference.linear.estimate import Estimate
@@ -107,7 +108,7 @@ def _penalised(objective: Objective, theta: np.ndarray) -> Point:
         spread[rows] = np.square(whiten @ block).sum(0)
         return (block @ (first[rows] * spread[rows]),)
 
-    (gradient,) = matrix.total(slope)
+    (gradient,) = matrix.total(slope, wide=True)
     leverage = weight * spread
     top = np.argpartition(-leverage, min(_EXACT_ROWS, matrix.count) - 1)[:_EXACT_ROWS]
     # Elsewhere the penalty acts like extra trials in proportion to the leverage.

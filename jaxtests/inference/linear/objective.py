@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxtests.base.blocks import block_gram, block_sum
 from jaxtests.base.likelihood import Point
-from jaxtests.base.matrix import Matrix, block_gram, block_sum
+from jaxtests.base.matrix import Matrix
 from jaxtests.base.newton import Solution, Stopping, maximise
 from jaxtests.base.parameters import nonnegative, real
 from jaxtests.base.space import Space

@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxtests.base.blocks import BLOCK_ROWS
 from jaxtests.base.engine import sum_over_blocks
 from jaxtests.base.likelihood import slope
-from jaxtests.base.matrix import BLOCK_ROWS, Index, block_rows
+from jaxtests.base.matrix import Index, block_rows
 from jaxtests.base.runtime import Array
 from jaxtests.base.windows import aligned
 from jaxtests.models.responses import GlmFamily

@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxtests.base.blocks import Block, block_gram, block_product, block_squares
 from jaxtests.base.linalg import invert
-from jaxtests.base.matrix import Computed, Index, Matrix, block_gram, block_product
+from jaxtests.base.matrix import Computed, Index, Matrix
 from jaxtests.inference.linear.estimate import Estimate, inverse_of
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT, ALIASED, find_basis
+
+_WIDE = 256
 
 
 class Scores(NamedTuple):
@@ -90,9 +93,9 @@ def _moments(fit: Estimate, candidates: Matrix, widths: np.ndarray, wanted: np.n
     groups, weights = Groups(widths, wanted), fit.score_terms.weight
     has_singles = np.any(wanted & (widths == 1))
 
-    def products(weighted: np.ndarray, rows: slice) -> tuple:
-        z, weight = candidates.read(rows), weights[rows]
-        squares = np.einsum("jm,jm,m->j", z, z, weight) if has_singles else np.zeros(len(z))
+    def products(weighted: Block, rows: slice) -> tuple:
+        z, weight = candidates.block(rows), weights[rows]
+        squares = block_squares(z, weight) if has_singles else np.zeros(candidates.width)
         grams = (block_gram(z[span], weight) for span in groups.spans.values())
         return block_product(weighted, z), squares, *grams
 
@@ -103,19 +106,27 @@ def moments_of(
     fit: Estimate,
     candidates: Matrix,
     groups: Groups,
-    products: Callable[[np.ndarray, slice], tuple],
+    products: Callable[[Block, slice], tuple],
     dtype: type = np.float64,
 ) -> Moments:
     """`products([WX r], rows)` gives that times Z, Z's weighted squares, and each group's Z'WZ."""
     (_, scores, weights), width = fit.score_terms, fit.matrix.width
 
     def sums(rows: slice) -> tuple:
+        x = fit.matrix.block(rows)
+        if fit.matrix.is_sparse:
+            from scipy import sparse
+
+            stacked = sparse.vstack([x * weights[rows], scores[None, rows]], "csr", dtype)
+            return products(stacked, rows)
         weighted: np.ndarray = np.empty((width + 1, rows.stop - rows.start), dtype)
-        np.multiply(fit.matrix.read(rows), weights[rows], weighted[:width])
+        np.multiply(x, weights[rows], weighted[:width])
         weighted[width] = scores[rows]
         return products(weighted, rows)
 
-    cross, squares, *grams = candidates.over_rows(sums)
+    is_wide = width > _WIDE and not fit.matrix.is_sparse
+    driver = fit.matrix if is_wide else candidates
+    cross, squares, *grams = driver.over_rows(sums, wide=is_wide)
     gradient, information = fit.score_sums
     regression = inverse_of(information) @ cross[:width]
     blocks = {}

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from jaxtests.base.blocks import block_gram, block_product, block_sum
 from jaxtests.base.linalg import invert
-from jaxtests.base.matrix import Matrix, block_gram, block_product, block_sum
+from jaxtests.base.matrix import Matrix
 from jaxtests.inference.linear.estimate import Estimate
 from jaxtests.inference.linear.rows import Expected
 from jaxtests.inference.linear.scores import Groups, moments_of
@@ -39,7 +40,11 @@ class Screen:
     @staticmethod
     def pays_for(candidates: Matrix) -> bool:
         is_large = candidates.count >= _FEWEST_ROWS and candidates.width >= _FEWEST_COLUMNS
-        return is_large and 4 * candidates.count * candidates.width <= _MOST_BYTES
+        return (
+            is_large
+            and not candidates.is_sparse
+            and 4 * candidates.count * candidates.width <= _MOST_BYTES
+        )
 
     @np.errstate(all="ignore")
     def bounds(self, fit: Estimate, wanted: np.ndarray) -> np.ndarray:

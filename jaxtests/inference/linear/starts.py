@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxtests.base.blocks import block_gram, block_sum
 from jaxtests.base.linalg import diagonal, invert
-from jaxtests.base.matrix import Matrix, block_gram, block_sum, spaced_rows
+from jaxtests.base.matrix import Matrix, spaced_rows
 from jaxtests.base.status import Status
 from jaxtests.inference.linear.estimate import inverse_of
 from jaxtests.inference.linear.objective import Objective, final_theta
@@ -33,7 +34,8 @@ class Guess(NamedTuple):
 def first_guess(matrix: Matrix, response: Response) -> Guess:
     fewest = max(_FEWEST_SAMPLED, _SAMPLED_PER_COLUMN * matrix.width)
     stride = min(matrix.count // fewest, _SAMPLED_SHARE)
-    if stride < 4:
+    # A sparse pass costs less than the algebra that follows it, which a sample would not shrink.
+    if stride < 4 or matrix.is_sparse:
         return _from_mean(matrix, response)
     rows = spaced_rows(matrix.count, stride)
     if np.ptp(response.y[rows]) == 0 or not response.weights[rows].any():

@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,27 @@ class Term:
                 product = (part[:, None] * product).reshape(-1, out.shape[1])
             out[...] = product
 
-        return Computed(self.width, fill)
+        def entry(rows: Index) -> tuple[np.ndarray, np.ndarray]:
+            place: Any = 0
+            value: Any = 1.0
+            stride = 1
+            for found, table, suffixes in zip(values, tables, self._suffixes, strict=True):
+                if table is None:
+                    value = value * found[0, rows].astype(np.float64)
+                else:
+                    place, value = (
+                        place + stride * table[0][found[rows]],
+                        value * table[1][found[rows]],
+                    )
+                stride *= len(suffixes)
+            return place, value
+
+        has_one_entry = self.width > 1 and all(
+            len(found) == 1 if coding is None else np.count_nonzero(coding, axis=0).max() <= 1
+            for found, coding in zip(values, self.codings, strict=True)
+        )
+        tables = [None if c is None else ((c != 0).argmax(0), c.sum(0)) for c in self.codings]
+        return Computed(self.width, fill, entry if has_one_entry else None)
 
 
 def evaluate(products: Iterable[Product], frame: Frame) -> Found:

@@ -2,11 +2,20 @@ import jax.monitoring
 import matplotlib
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401 (loads the second BLAS, so that it is limited too)
+import threadpoolctl
 from hypothesis import settings
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_blas_thread():
+    """The tests run in several processes, and BLAS's threads spin while they wait for a core."""
+    with threadpoolctl.threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

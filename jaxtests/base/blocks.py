@@ -57,3 +57,17 @@ def block_squares(block: Block, weights: np.ndarray) -> np.ndarray:
     if not isinstance(block, np.ndarray):
         return (block * block) @ weights
     return np.einsum("jm,jm,m->j", block, block, weights)
+
+
+def weighted_rows(
+    block: Block, weights: np.ndarray, last: np.ndarray, dtype: type = np.float64
+) -> Block:
+    """WX with one more column, so that one product serves both."""
+    if not isinstance(block, np.ndarray):
+        from scipy import sparse
+
+        return sparse.vstack([block * weights, last[None]], "csr", dtype)
+    weighted: np.ndarray = np.empty((len(block) + 1, len(last)), dtype)
+    np.multiply(block, weights, weighted[:-1])
+    weighted[-1] = last
+    return weighted

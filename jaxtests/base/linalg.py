@@ -35,6 +35,8 @@ class Inverse(NamedTuple):
 
 def invert(matrix: Array, chosen: Array) -> Inverse:
     """Invert the block of a symmetric matrix in the `chosen` rows and columns."""
+    if not len(chosen):
+        return Inverse(matrix, np.ones(1))
     xp, block = module_of(matrix), chosen[:, None] & chosen
     padded = xp.where(block, matrix, np.eye(len(chosen)))
     small = xp is not np and len(chosen) <= _LARGEST_SWEEP
@@ -109,10 +111,14 @@ def _kernel_factor(unit: Array) -> tuple[Array, Array, Array]:
 def _host_factor(unit: np.ndarray) -> tuple[Array, Array, Array]:
     from scipy.linalg import lapack
 
-    for ridge in _RIDGES:
+    ridges = list(_RIDGES[:4])
+    for ridge in ridges:
         factor, failed = lapack.dpotrf(unit + ridge * np.eye(len(unit)) if ridge else unit, True)
         if not failed:
             return ridge, factor, lapack.dtrtri(factor, True)[0]
+        if len(ridges) == 4 and ridge == ridges[-1] and np.isfinite(unit).all():
+            # Truly indefinite. This ridge turns the most negative curvature over.
+            ridges.append(-2 * np.linalg.eigvalsh(unit)[0])
     return ridge, np.zeros_like(unit), np.full_like(unit, np.nan)
 
 

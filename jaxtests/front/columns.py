@@ -70,12 +70,24 @@ def as_frame(
         name, equals, code = entry.rpartition("=")
         if name and name not in cells.columns:
             raise InputError(f"--missing names an {unknown('column', name, cells.columns)}")
-        codes.setdefault(name or None, []).append(code if name else equals + code)
+        code = code if name else equals + code
+        is_one = notation.decimal == "," and re.fullmatch(r"[-+]?[\d.]+,\d+", code)
+        codes.setdefault(name or None, []).extend(
+            [code, *map(str.strip, code.split(",") * (not is_one))]
+        )
     columns = {}
     for name, cell_values in cells.columns.items():
         own = codes[None] + codes.get(name, [])
         values = _typed(name, cell_values, own, cells, notation, as_text=name in text)
-        columns[name] = values.astype("category") if name in categorical else values
+        if name in categorical:
+            written = _typed(name, cell_values, own, cells, notation, as_text=True).mask(
+                values.isna()
+            )
+            # Codes such as 1.1 and 1.10 are one number, but two levels.
+            values = (written if written.nunique() > values.nunique() else values).astype(
+                "category"
+            )
+        columns[name] = values
     return pd.DataFrame(columns, copy=False).set_axis(cells.places)
 
 

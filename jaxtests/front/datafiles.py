@@ -17,6 +17,17 @@ import pyarrow.parquet
 from jaxtests.support.errors import InputError, listing, unknown
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_OTHER_FORMATS = (
+    ".zip",
+    ".dta",
+    ".sav",
+    ".sas7bdat",
+    ".xpt",
+    ".rds",
+    ".rdata",
+    ".feather",
+    ".json",
+)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|totaal|合計|合计):?")
 _SKIP_REMEDY = "If a title or notes stand above the header, pass --skip with their number of lines."
@@ -47,6 +58,8 @@ def read_cells(path: Path, layout: Layout) -> Cells:
         nearby = [other.name for other in path.parent.glob("*.*") if other.is_file()]
         raise InputError(f"in {path.parent}, {unknown('file', path.name, sorted(nearby))}")
     suffix = path.suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"{suffix} files are not read; save the table as CSV, xlsx or Parquet.")
     if suffix in (".parquet", ".pq"):
         return _parquet(path)
     return _workbook(path, layout) if suffix in _WORKBOOKS else _delimited(path, layout)

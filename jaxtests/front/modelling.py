@@ -298,11 +298,11 @@ def _as_csv(frame: pd.DataFrame) -> str:
 
 
 def _as_options(message: str) -> str:
-    return (
-        _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-')}{' ' * (not found[2])}", message)
-        .replace("  ", " ")
-        .replace(" .", ".")
-    )
+    def spelt(found: re.Match) -> str:
+        takes_value = not found[2] and re.match(r"[\w']", message[found.end() :]) is not None
+        return f"--{found[1].replace('_', '-')}{' ' * takes_value}"
+
+    return _KEYWORD.sub(spelt, message)
 
 
 def _warn(message: str) -> None:

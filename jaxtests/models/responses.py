@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxtests.base import special
-from jaxtests.base.elementary import log, log1p
+from jaxtests.base.elementary import exp, log, log1p
 from jaxtests.base.model import Support
 from jaxtests.base.runtime import Array
 from jaxtests.models.discrete import COUNTS
@@ -88,7 +88,9 @@ def _binomial(link: Link, eta: Array, y: Array, _: Array) -> Array:
 
 
 def _poisson(link: Link, eta: Array, y: Array, _: Array) -> Array:
-    return 2 * (y * (_log_or_zero(y) - link.log_mean(eta)) - (y - link.mean(eta)))
+    # In the ratio of the mean to y, nothing large cancels however large the count.
+    log_ratio = link.log_mean(eta) - _log_or_zero(y)
+    return 2 * (jnp.where(y > 0, y, 1.0) * exp(log_ratio) - y * (1 + log_ratio))
 
 
 def _gamma(link: Link, eta: Array, y: Array, _: Array) -> Array:
@@ -96,18 +98,22 @@ def _gamma(link: Link, eta: Array, y: Array, _: Array) -> Array:
     return 2 * (jnp.expm1(log_ratio) - log_ratio)
 
 
-def _mixing(y: Array, mean: Array, alpha: Array) -> Array:
-    """(y + 1/alpha) log(1 + alpha mean), smooth through alpha = 0, where it is the mean."""
-    return y * log1p(alpha * mean) + mean * special.log1p_ratio(alpha * mean)
+def _mixed(mean: Array, alpha: Array) -> Array:
+    """log(1 + alpha mean) / alpha, smooth through alpha = 0, where it is the mean."""
+    return mean * special.log1p_ratio(alpha * mean)
 
 
-def _negative_binomial(link: Link, eta: Array, y: Array, alpha: Array) -> Array:
-    mixing = _mixing(y, link.mean(eta), alpha) - _mixing(y, y, alpha)
-    return 2 * (y * (_log_or_zero(y) - link.log_mean(eta)) + mixing)
+def _negative_binomial(_: Link, eta: Array, y: Array, alpha: Array) -> Array:
+    """For the log link. The term in y is in 1 / mean, so that its slopes survive a huge mean."""
+    bounded = jnp.maximum(eta, -300.0)
+    ratio = (exp(-bounded) + alpha) / (1 / jnp.where(y > 0, y, 1.0) + alpha)
+    return 2 * (y * (log(ratio) + (bounded - eta)) + _mixed(exp(eta), alpha) - _mixed(y, alpha))
 
 
 def _saturated_negative_binomial(y: Array, alpha: Array) -> Array:
-    return special.poisson_logpmf(y, y) + special.log_rising(y, alpha) + y - _mixing(y, y, alpha)
+    spread = 1 + alpha * y
+    remainders = special.stirling_remainder(alpha / spread) - special.stirling_remainder(alpha)
+    return special.poisson_logpmf(y, y) - log1p(alpha * y) / 2 + remainders
 
 
 def _saturated_gaussian(_: Array, dispersion: Array) -> Array:

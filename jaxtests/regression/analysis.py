@@ -267,10 +267,8 @@ class Analysis:
         estimate = self.estimate
         again = self.study.matrix.dot(estimate.basis.push(estimate.phi))
         terms = estimate.response.expected(again, estimate.alpha)
-        if (
-            not abs(terms.deviance.sum() - self.deviance)
-            <= 1e-6 * self.deviance + 1e-9 * estimate.scale
-        ):
+        rounding = 1e-9 * estimate.scale + 1e-13 * terms.weight.sum()
+        if not abs(terms.deviance.sum() - self.deviance) <= 1e-6 * self.deviance + rounding:
             raise InputError("the data have been changed in place since the fit; fit again.")
 
     @property

@@ -13,6 +13,8 @@ from jaxtests.regression.study import Study
 
 # The first round tests the terms that could come this close to the likely winner.
 _REACH = 0.9
+# While a few terms stand out, a loose bound finds them first.
+_LOOSENESS, _LOOSE_REACH = 8, 0.7
 
 
 class Candidates:
@@ -21,7 +23,7 @@ class Candidates:
     def __init__(self, study: Study, *, scanned: bool) -> None:
         self.widths = np.array([term.width for term in study.terms], int)
         self.spent = np.array([term.spent_df for term in study.terms], int)
-        self._screen = None
+        self._screen, self._leaders_stand_out = None, False
         self._scanned, self._stored = scanned, blank(0, 0)
         self._stored_terms: list[int] = []
         if scanned and Screen.pays_for(study.matrix):
@@ -62,12 +64,31 @@ class Candidates:
         if self._screen is None or fit.estimate.asymptote is not None:
             yield wanted, level
             return
-        bounds, df = self._screen.bounds(fit.estimate, wanted), self.widths + self.spent
-        hopes = np.nan_to_num(fit.entry_test(bounds, df).log_pvalue, nan=-np.inf, neginf=-np.inf)
-        likely = fit.entry_test(_REACH * bounds, df).log_pvalue
-        near = np.min(likely, where=wanted & np.isfinite(likely), initial=level)
-        for cutoff in dict.fromkeys([near, level]):
-            yield wanted & (hopes <= cutoff), cutoff
+        df, total = self.widths + self.spent, self.widths.sum()
+
+        def contenders(
+            among: np.ndarray, bounds: np.ndarray, share: float, cutoff: float
+        ) -> tuple[np.ndarray, float]:
+            """Those that may beat `cutoff`, and `share` of the best bound."""
+            hopes, likely = fit.entry_test(np.stack([bounds, share * bounds]), df).log_pvalue
+            cutoff = np.min(likely, where=among & np.isfinite(likely), initial=cutoff)
+            return among & ~(hopes > cutoff), cutoff
+
+        if self._leaders_stand_out:
+            loose = self._screen.bounds(fit.estimate, wanted, _LOOSENESS)
+            leaders, cutoff = contenders(wanted, loose, _LOOSE_REACH / _LOOSENESS, level)
+            if not leaders.any() and cutoff == level:
+                return
+            self._leaders_stand_out = self.widths[leaders].sum() < total / 4
+            if leaders.any():
+                yield contenders(
+                    leaders, self._screen.bounds(fit.estimate, leaders), _REACH, cutoff
+                )
+        bounds = self._screen.bounds(fit.estimate, wanted)
+        leaders, _ = contenders(wanted, _LOOSENESS * bounds, _LOOSE_REACH / _LOOSENESS, level)
+        self._leaders_stand_out = self.widths[leaders].sum() < total / 4
+        yield contenders(wanted, bounds, _REACH, level)
+        yield wanted & ~(fit.entry_test(bounds, df).log_pvalue > level), level
 
     def tested(
         self, fit: Analysis, terms: list[int]

@@ -112,6 +112,7 @@ class Equation:
             )
         if offset is None or target.loose_offset:
             for expression in target.offsets:
+                expression.require_rowwise()
                 total += numbers_of(expression, expression.name, frame)
         missing = building.missing_rows(found.values())
         rows = np.flatnonzero(~np.isnan(total) & (True if missing is None else ~missing))
@@ -119,6 +120,18 @@ class Equation:
             self.terms, found, frame, None if len(rows) == frame.count else rows
         )
         return NewRows(frame, found, rows, matrix, total[rows])
+
+    def precisions(self, frame: Frame, given: Any) -> np.ndarray | float:
+        """The variance weights of new rows."""
+        given = self.target.var_weights if given is None else given
+        if isinstance(given, str) and given not in frame:
+            raise InputError(
+                "the fit has variance weights, so a prediction interval needs "
+                "those of the rows: pass var_weights=."
+            )
+        if given is None or isinstance(given, int | float):
+            return 1.0 if given is None else given
+        return numbers_of(frame.vector(given, "var_weights"), "var_weights", frame)
 
     @staticmethod
     def own_rows(study: Study, offset: Any) -> NewRows:

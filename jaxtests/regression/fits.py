@@ -242,12 +242,13 @@ class GlmFit(Tabular):
         interval: Literal["confidence", "prediction"] | None = None,
         level: float = 0.95,
         offset: Any = None,
+        var_weights: Any = None,
     ) -> Any:
         """The mean of each row of `data`, by default the fit's own; NaN where a value is missing.
 
         With an `interval`, a frame of `prediction`, `se`, `low` and `high`. A confidence interval
         is formed on the scale of the link. A prediction interval, for a Gaussian fit, is for a new
-        response of weight 1. `offset` takes the place of the fit's offset columns.
+        response. `offset` and `var_weights` take the place of the fit's columns of those.
         """
         equation, family = self.equation, self.equation.family
         if scale not in ("response", "link"):
@@ -271,7 +272,9 @@ class GlmFit(Tabular):
             return mean
         errors = new.spread(errors)
         if interval == "prediction":
-            errors = np.sqrt(errors**2 + self.dispersion)
+            errors = np.sqrt(
+                errors**2 + self.dispersion / equation.precisions(new.frame, var_weights)
+            )
         ends = [eta + sign * self._reach(level) * errors for sign in (-1, 1)]
         if scale == "response":
             if family.link.name == "inverse":

@@ -72,6 +72,8 @@ def _binary(name: str, factor: Categorical, frame: Frame, event: Level | None) -
             f"such as {levels[rarest]!r} in {frame.place(int(np.argmax(factor.codes == rarest)))}. "
             "Recode it to two, pass trials= if it counts events, or choose another family."
         )
+    if event is None and all(level in (0, 1) for level in levels):
+        return Outcome(name, np.append(levels, np.nan)[factor.codes], 1)
     if event is None:
         raise InputError(
             f"the response {name} has the values {listing(map(repr, levels))}. Say which is the "

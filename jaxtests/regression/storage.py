@@ -60,6 +60,7 @@ class _Fit(_Record):
     event: _Level | None
     offsets: list[_Expression]
     loose_offset: bool
+    var_weights: str | None
     array_width: int | None
     factors: list[_Factor]
     terms: list[_Term]
@@ -101,6 +102,7 @@ def as_json(
             "event": target.event,
             "offsets": [_written(offset) for offset in target.offsets],
             "loose_offset": target.loose_offset,
+            "var_weights": target.var_weights,
             "array_width": target.array_width,
             "factors": [
                 _plain(_fields(f)) | {"expression": _written(f.expression)} for f in factors
@@ -159,7 +161,14 @@ def _equation(record: _Fit) -> Equation:
     offsets = tuple(map(_read, record.offsets))
     equation = Equation(
         GlmFamily.named(record.family, record.link),
-        Target(record.response, record.event, offsets, record.loose_offset, record.array_width),
+        Target(
+            record.response,
+            record.event,
+            offsets,
+            record.loose_offset,
+            record.var_weights,
+            record.array_width,
+        ),
         tuple(Term(tuple(factors[at] for at in t.factors), tuple(t.full)) for t in record.terms),
         **{name: np.array(getattr(record, name)) for name in _ARRAYS},
         dispersion=record.dispersion,

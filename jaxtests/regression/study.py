@@ -36,6 +36,8 @@ class Target:
     offsets: tuple[Expression, ...]
     #: Whether part of the offset was given as an array, as it must then be for new rows.
     loose_offset: bool
+    #: The column of variance weights; empty if they were an array, and None if there were none.
+    var_weights: str | None
     #: The number of columns, if the covariates were given as a matrix.
     array_width: int | None
 
@@ -178,6 +180,11 @@ def prepare(first: Any, data: Any, options: GlmOptions, scope: Mapping[str, Any]
         outcome.event,
         (*formula.offsets, *([Expression.of_column(given["offset"])] if named else [])),
         "offset" in given and not named,
+        None
+        if "var_weights" not in given
+        else given["var_weights"]
+        if isinstance(given["var_weights"], str)
+        else "",
         None if frame.array is None else frame.array.shape[1],
     )
     matrix = building.build_matrix(terms, found, frame, rows)

@@ -59,7 +59,7 @@ def params(run, *options, file="data.csv", text=CLEAN):
         (CLEAN.replace(",-", ",\u2212"), []),
         (LOANS.to_csv(), []),
         (LOANS.to_csv(index=False, na_rep="NA", quoting=1), []),
-        (LOANS.to_csv(index=False, na_rep="-999.0"), ["--missing", "-999"]),
+        (LOANS.to_csv(index=False, na_rep="-999.0"), ["--missing", "-998,-999"]),
         (LOANS.to_csv(index=False, na_rep="0"), ["--missing", "x=0"]),
         (LOANS.to_csv(index=False, sep="\t"), ["--decimal", "."]),
         (GERMAN, ["--decimal", ","]),
@@ -144,6 +144,15 @@ def test_model_options(run):
     ours = params(run, *options, text=frame.to_csv(index=False))
     assert list(ours)[-3:] == ["code[T.0]", "code[T.5]", "code[T.15]"]
     assert_allclose(list(ours.values()), list(expected.params.values()))
+
+
+def test_codes_that_are_one_number_stay_two_levels(run):
+    text = LOANS[["bad"]].assign(k=np.resize(["1.1", "1.10", "1.2"], 120)).to_csv()
+    assert list(params(run, "--categorical", "k", text=text)) == [
+        "Intercept",
+        "k[T.1.10]",
+        "k[T.1.2]",
+    ]
 
 
 def test_tables_and_json_of_a_selection(run):

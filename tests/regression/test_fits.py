@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pytest import approx  # noqa: PT013
+from scipy import optimize, stats
 
 import jaxtests as jt
 from jaxtests.base import matrix
@@ -119,6 +120,7 @@ def test_arrays_frames_and_dicts_give_one_fit():
         jt.glm("bad ~ x + z", pl.from_pandas(LOANS)),
         jt.glm("bad ~ .", {"bad": y, "x": x[:, 0], "z": x[:, 1].tolist()}),
         jt.glm("bad ~ x + z", LOANS.convert_dtypes()),
+        jt.glm("bad ~ x + z", LOANS.astype({"bad": "category"})),
     ):
         assert_allclose(list(fit.params.values()), expected)
         assert list(fit.global_tests.df) == [2, 2, 2]
@@ -219,6 +221,61 @@ def test_without_overdispersion_the_negative_binomial_is_poisson(rng):
     fit = jt.glm("even ~ x", frame, family="negative_binomial")
     assert (fit.alpha, fit.status, fit.ok) == (0, jt.Status.EDGE, True)
     assert_agrees(fit, peer("even ~ x", frame, families.Poisson()))
+
+
+@pytest.mark.parametrize(
+    ("formula", "level", "spread"),
+    [("x + offset(o)", 1, 2.0), ("0 + x", 1, 0.0), ("x", 18, 0.0), ("x", -2, 0.0)],
+)
+def test_the_negative_binomial_reaches_its_maximum(formula, level, spread):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x, o = rng.normal(size=200), spread * rng.normal(size=200)
+        y = rng.poisson(rng.gamma(1.2, np.exp(level + o + 0.4 * x) / 1.2))
+        fit = jt.glm(f"y ~ {formula}", {"x": x, "o": o, "y": y}, family="negative_binomial")
+        mean, alpha = fit.predict(), max(fit.alpha, 1e-7)
+        logliks = [
+            stats.nbinom.logpmf(y, 1 / a, 1 / (1 + a * mean)).sum()
+            for a in alpha * np.array([1, 0.99, 1.01])
+        ]
+        assert fit.loglik == approx(max(logliks), abs=1e-4)
+        assert abs(x @ ((y - mean) / (1 + fit.alpha * mean))) < 1e-7
+        assert np.isfinite(fit.drop1()[TESTS]).all(axis=None)
+
+
+def test_the_negative_binomials_weights_survive_a_huge_mean():
+    frame = loans(5000)
+    frame.loc[0, "x"] = 250
+    fit, x = jt.glm("claims ~ x", frame, family="negative_binomial"), np.c_[np.ones(5000), frame.x]
+    weights = 1 / (1 / fit.predict() + fit.alpha)
+    assert fit.predict().max() > 1e20
+    assert_allclose(fit.cov, np.linalg.inv(x.T * weights @ x), rtol=1e-8)
+
+
+def test_huge_counts_and_a_start_where_the_likelihood_is_not_concave(rng):
+    counts = LOANS.assign(y=rng.poisson(1e10 * np.exp(0.1 * LOANS.x)))
+    tests = jt.glm("y ~ x + z", counts, family="poisson").drop1().loc["z"]
+    assert tests.lr == approx(tests.score, abs=1e-3)
+    curved = LOANS.assign(y=np.exp(1 + 0.4 * LOANS.x) + LOANS.noise / 2)
+    best = optimize.minimize_scalar(
+        lambda b: ((curved.y - np.exp(b * curved.x)) ** 2).sum(), (0, 1)
+    ).x
+    assert jt.glm("y ~ 0 + x", curved, family="gaussian", link="log").params["x"] == approx(best)
+
+
+def test_a_prediction_interval_takes_the_rows_variance_weights():
+    frame = LOANS.assign(w=np.exp(LOANS.noise))
+    fit = jt.glm("cost ~ x", frame, family="gaussian", var_weights="w")
+    expected = (
+        smf.wls("cost ~ x", frame, weights=frame.w)
+        .fit()
+        .get_prediction(frame[:3], weights=frame.w[:3])
+    )
+    assert_allclose(
+        fit.predict(frame[:3], interval="prediction")[["low", "high"]], expected.conf_int(obs=True)
+    )
+    with pytest.raises(jt.InputError, match="pass var_weights="):
+        fit.predict(LOANS, interval="prediction")
 
 
 def test_an_exact_fit_has_no_tests():

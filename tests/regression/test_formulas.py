@@ -81,6 +81,42 @@ def test_the_callers_variables_are_taken_as_they_were():
     )
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(x / np.std(x))",
+        "I(holed.fillna(holed.median()))",
+        "bins(x, np.quantile(x, [0.3, 0.6]))",
+        "np.abs(x - x.mean())",
+    ],
+)
+def test_a_summary_of_a_column_keeps_its_value_from_the_fit(term, tmp_path):
+    frame = LOANS.assign(holed=LOANS.x.mask(LOANS.index % 2 == 0))
+    fit = jt.glm(f"bad ~ {term}", frame)
+    fit.save(tmp_path / "fit.json")
+    assert_allclose(jt.GlmFit.load(tmp_path / "fit.json").predict(frame[:2]), fit.predict()[:2])
+
+
+@pytest.mark.parametrize("term", ["x.rank()", "C(pd.qcut(x, 4, labels=False))", "np.cumsum(x)"])
+def test_a_term_that_depends_on_other_rows_does_not_predict(term):
+    fit = jt.glm(f"bad ~ {term}", LOANS)
+    with pytest.raises(jt.InputError, match="depends on the other rows"):
+        fit.predict(LOANS[:50])
+
+
+def test_other_functions_of_one_row_do():
+    fit = jt.glm(
+        "bad ~ C(grade.str.upper()) + C(pd.cut(x, [-9, 0, 9])) + bs(z.map(abs), df=4)", LOANS
+    )
+    assert_allclose(fit.predict(LOANS[:2]), fit.predict()[:2])
+
+
+def test_truth_values_add_up_and_float32_meets_its_threshold():
+    frame = {"x": np.float32([0.5, 0.7, 0.8]), "flag": [True, True, False]}
+    x = jt.design("~ I((x >= 0.7) + flag) + I(-flag) + bins(x, [0.7])", frame)
+    assert_allclose(np.transpose(x)[1:], [[1, 2, 1], [-1, -1, 0], [0, 1, 1]])
+
+
 def test_small_integers_do_not_overflow():
     x = jt.design(
         "~ 0 + I(age ** 2) + age:height", {"age": np.int8([100, 20]), "height": np.uint8([200, 3])}
@@ -122,6 +158,9 @@ def test_levels_match_however_numbers_are_stored():
         ("bad ~ typed", r"'typed' looks like numbers but holds text, such as '\?' in row 5"),
         ("bad ~ money", "looks like numbers"),
         ("bad ~ day", "holds dates"),
+        ("bad ~ written", "holds dates"),
+        ("bad ~ I(x^2)", r"write a power as \*\*"),
+        ("bad ~ bins(x, 5)", "must be a list"),
         ("bad ~ id", "id has 400 levels in 400 rows"),
         ("bad ~ C(x)", "looks like an identifier"),
     ],
@@ -131,6 +170,7 @@ def test_bad_formulas(formula, message):
         typed=LOANS.claims.astype(str).mask(LOANS.index == 5, "?"),
         money=LOANS.cost.map("${:,.2f}".format),
         day=pd.Timestamp("2020-01-01"),
+        written=[f"{row % 28 + 1:02}JAN2020" for row in range(400)],
         id=[f"loan {row} a" for row in range(400)],
     )
     with pytest.raises(jt.InputError, match=message):

@@ -9,6 +9,7 @@ from scipy import stats
 
 import jaxtests as jt
 from jaxtests.inference.linear.screening import Screen
+from jaxtests.regression.analysis import analyse
 from jaxtests.regression.study import prepare
 from tests.regression.data import loans, peer, plain_score
 
@@ -241,6 +242,26 @@ def test_screening_in_float32_changes_no_step(response, options, rng, monkeypatc
     assert len(plain.steps) > 8
     pd.testing.assert_frame_equal(screened.steps, plain.steps, rtol=1e-7)
     pd.testing.assert_frame_equal(screened.skipped, plain.skipped)
+
+
+@pytest.mark.parametrize("looseness", [1, 8])
+def test_a_screens_bounds_hold_and_are_close(looseness):
+    frame = loans(20_000).eval("far = noise + 30").eval("rare = noise > 3.5").sort_values("bad")
+    formula = (
+        "bad ~ x + grade + z + noise + far + rare + region + C(claims > 1, Sum) + poly(cost, 3)"
+    )
+    study = prepare(formula, frame, {}, {})
+    fit, widths = (
+        analyse(study.with_terms([0, 1, 2])),
+        np.array([term.width for term in study.terms]),
+    )
+    screen = Screen(study.matrix, widths, np.array([term.is_dummies for term in study.terms]))
+    exact = fit.entries(study.matrix, widths)[0].statistic
+    for chosen in (range(3, 10), [3, 7]):
+        wanted = np.isin(range(10), chosen)
+        bounds = screen.bounds(fit.estimate, wanted, looseness)
+        assert np.all(bounds[wanted] >= exact[wanted])
+        assert bounds[3] < 1.3 * looseness * exact[3]
 
 
 def test_more_candidates_than_rows(rng):

@@ -164,3 +164,14 @@ def test_firth_maximises_the_penalised_likelihood_of_many_rows(link):
     shifted = jt.glm("y ~ x + grade", frame.eval("x = x + 1e6"), link=link, firth=True)
     assert shifted.penalised_loglik == approx(fit.penalised_loglik, rel=1e-9)
     assert_allclose(shifted.drop1().lr, fit.drop1().lr, rtol=1e-7)
+
+
+@pytest.mark.parametrize("count", [2000, 30_000])
+def test_firth_is_finite_on_many_completely_separated_rows(count):
+    frame = loans(count, seed=1).eval("y = x > 2")
+    fit = jt.glm("y ~ x + grade", frame, firth=True)
+    x, mean = np.asarray(jt.design("~ x + grade", frame)), fit.predict()
+    leverage = mean * (1 - mean) * ((x @ fit.cov) * x).sum(1)
+    score = x.T @ (frame.y - mean + leverage * (0.5 - mean))
+    assert score @ fit.cov @ score < 1e-10
+    assert fit.pvalues["x"] < 1e-50

@@ -150,4 +150,4 @@ class Estimate:
 
 
 def inverse_of(gram: np.ndarray) -> np.ndarray:
-    return invert(gram, np.ones(len(gram), bool)).matrix if len(gram) else gram
+    return invert(gram, np.ones(len(gram), bool)).matrix

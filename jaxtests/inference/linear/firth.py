@@ -23,7 +23,7 @@ from jaxtests.support.errors import FitError
 
 # The penalty's Hessian has a term for every pair of rows. It is exact among this many rows of
 # highest leverage; for the others it is approximated, which changes only the path to the maximum.
-_EXACT_ROWS = 1024
+_EXACT_ROWS = 256
 _PASSES = 500
 
 
@@ -94,6 +94,7 @@ def _maximum(objective: Objective, starts: list[np.ndarray], held: np.ndarray) -
     return max(converged, key=lambda solution: solution.point.value)
 
 
+@np.errstate(all="ignore")
 def _penalised(objective: Objective, theta: np.ndarray) -> Point:
     matrix, scale, plain = objective.matrix, objective.scale, objective.at(theta)
     weight, first, second = objective.response.terms(weight_slopes, matrix.dot(theta), 0.0)

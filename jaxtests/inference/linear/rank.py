@@ -50,7 +50,7 @@ class Basis(NamedTuple):
 
 def smallest_pivot(gram: np.ndarray) -> float:
     with np.errstate(all="ignore"):
-        return float(invert(gram, np.ones(len(gram), bool)).pivots.min()) if len(gram) else 1.0
+        return float(invert(gram, np.ones(len(gram), bool)).pivots.min())
 
 
 def find_basis(design: Matrix, weights: np.ndarray, inflation: np.ndarray | float = 1.0) -> Basis:

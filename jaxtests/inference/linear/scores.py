@@ -4,12 +4,12 @@ For columns Z beside X, with row scores r and expected weights W, the statistic 
 U = Z'r and V = Z'WZ - Z'WX (X'WX)^-1 X'WZ. One pass over the rows serves every candidate.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxtests.base.blocks import Block, block_gram, block_product, block_squares
+from jaxtests.base.blocks import block_gram, block_product, block_squares, weighted_rows
 from jaxtests.base.linalg import invert
 from jaxtests.base.matrix import Computed, Index, Matrix
 from jaxtests.inference.linear.estimate import Estimate, inverse_of
@@ -26,14 +26,6 @@ class Scores(NamedTuple):
     #: Each column's first Newton step, should its group enter; 0 where that is not known.
     step: np.ndarray
     moments: "Moments"
-
-
-class Groups:
-    """The columns of each `wanted` group that has several, among runs of `widths`."""
-
-    def __init__(self, widths: np.ndarray, wanted: np.ndarray) -> None:
-        ends, several = widths.cumsum(), np.flatnonzero(wanted & (widths > 1)).tolist()
-        self.spans = {group: slice(ends[group] - widths[group], ends[group]) for group in several}
 
 
 class Moments(NamedTuple):
@@ -90,52 +82,42 @@ def score_tests(
 
 
 def _moments(fit: Estimate, candidates: Matrix, widths: np.ndarray, wanted: np.ndarray) -> Moments:
-    groups, weights = Groups(widths, wanted), fit.score_terms.weight
+    spans, (_, scores, weights) = spans_of(widths, wanted), fit.score_terms
     has_singles = np.any(wanted & (widths == 1))
 
-    def products(weighted: Block, rows: slice) -> tuple:
-        z, weight = candidates.block(rows), weights[rows]
-        squares = block_squares(z, weight) if has_singles else np.zeros(candidates.width)
-        grams = (block_gram(z[span], weight) for span in groups.spans.values())
-        return block_product(weighted, z), squares, *grams
-
-    return moments_of(fit, candidates, groups, products)
-
-
-def moments_of(
-    fit: Estimate,
-    candidates: Matrix,
-    groups: Groups,
-    products: Callable[[Block, slice], tuple],
-    dtype: type = np.float64,
-) -> Moments:
-    """`products([WX r], rows)` gives that times Z, Z's weighted squares, and each group's Z'WZ."""
-    (_, scores, weights), width = fit.score_terms, fit.matrix.width
-
     def sums(rows: slice) -> tuple:
-        x = fit.matrix.block(rows)
-        if fit.matrix.is_sparse:
-            from scipy import sparse
+        z, weight = candidates.block(rows), weights[rows]
+        cross = block_product(weighted_rows(fit.matrix.block(rows), weight, scores[rows]), z)
+        squares = block_squares(z, weight) if has_singles else np.zeros(candidates.width)
+        return cross, squares, *(block_gram(z[span], weight) for span in spans.values())
 
-            stacked = sparse.vstack([x * weights[rows], scores[None, rows]], "csr", dtype)
-            return products(stacked, rows)
-        weighted: np.ndarray = np.empty((width + 1, rows.stop - rows.start), dtype)
-        np.multiply(x, weights[rows], weighted[:width])
-        weighted[width] = scores[rows]
-        return products(weighted, rows)
+    is_wide = fit.matrix.width > _WIDE and not fit.matrix.is_sparse
+    cross, squares, *grams = (fit.matrix if is_wide else candidates).over_rows(sums, wide=is_wide)
+    return assemble(*fit.score_sums, cross, squares, spans, grams)
 
-    is_wide = width > _WIDE and not fit.matrix.is_sparse
-    driver = fit.matrix if is_wide else candidates
-    cross, squares, *grams = driver.over_rows(sums, wide=is_wide)
-    gradient, information = fit.score_sums
-    regression = inverse_of(information) @ cross[:width]
-    blocks = {}
-    for (group, span), gram in zip(groups.spans.items(), grams, strict=True):
+
+def assemble(
+    gradient: np.ndarray,
+    information: np.ndarray,
+    cross: np.ndarray,
+    squares: np.ndarray,
+    spans: dict[int, slice],
+    grams: Sequence[np.ndarray],
+) -> Moments:
+    """From X'r, X'WX, [WX r]'Z, the diagonal of Z'WZ, and its block for each of `spans`."""
+    regression, blocks = inverse_of(information) @ cross[:-1], {}
+    for (group, span), gram in zip(spans.items(), grams, strict=True):
         squares[span] = gram.diagonal()
-        blocks[group] = gram - cross[:width, span].T @ regression[:, span]
-    variance = squares - (cross[:width] * regression).sum(0)
-    score = cross[width] - gradient @ regression
+        blocks[group] = gram - cross[:-1, span].T @ regression[:, span]
+    variance = squares - (cross[:-1] * regression).sum(0)
+    score = cross[-1] - gradient @ regression
     return Moments(score, variance, blocks, regression, squares, np.sqrt(information.diagonal()))
+
+
+def spans_of(widths: np.ndarray, wanted: np.ndarray) -> dict[int, slice]:
+    """The columns of each `wanted` group that has several, among runs of `widths`."""
+    ends, several = widths.cumsum(), np.flatnonzero(wanted & (widths > 1)).tolist()
+    return {group: slice(ends[group] - widths[group], ends[group]) for group in several}
 
 
 def _statistics(

@@ -1,10 +1,7 @@
 """One factor of a formula, such as `age` or `np.log(income)`, and its values on a frame."""
 
 import ast
-import builtins
-import copy
 import dataclasses
-import functools
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,41 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from formulaic.materializers import FactorValues
-from formulaic.transforms import TRANSFORMS
 
+from jaxtests.regression.formulas import freezing, language
 from jaxtests.regression.formulas.frames import Frame, as_numbers
-from jaxtests.regression.formulas.levels import C, Categorical, bins, mistyped_number
-from jaxtests.support.errors import InputError, unknown
+from jaxtests.regression.formulas.language import PLACEHOLDER
+from jaxtests.regression.formulas.levels import C, Categorical, looks_like_dates, mistyped_number
+from jaxtests.support.errors import InputError
 
-#: Stands for a column in an expression's source, whatever characters its name has.
-PLACEHOLDER = re.compile(r"\b_c(\d+)_\b")
-
-_CONTRASTS = {name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")}
-_LEARNING = ("bs", "cc", "cr", "cs", "center", "poly", "scale", "standardize")
-_NUMPY = ("abs", "exp", "exp2", "log", "log2", "log10", "log1p", "sqrt")
-# A name means one thing where it is called and another where it is not, so neither a column nor
-# a variable named C or bins can hide the function.
-_FUNCTIONS: dict[str, Any] = (
-    {"C": C, "factor": C, "bins": bins, "I": lambda x: x, "offset": lambda x: x}
-    | {name: TRANSFORMS[name] for name in _LEARNING}
-    | {name: getattr(np, name) for name in _NUMPY}
-    | _CONTRASTS
-)
-_VALUES = {"np": np, "contr": TRANSFORMS["contr"], "inf": np.inf, "nan": np.nan} | _CONTRASTS
 # With none of these, a row that lacks any of an expression's columns is missing.
 _HANDLES_MISSING = re.compile(
     r"\b(bins\(|keep_missing=True|fillna|isna|notna|isnull|notnull|isnan|nan_to_num)"
-)
-
-_SAFE_ATTRIBUTES = {
-    "np": {name for name, value in vars(np).items() if isinstance(value, np.ufunc)}
-    | {"where", "clip", "round", "isin", "nan_to_num", "array", "inf", "nan", "pi", "e"},
-    "contr": {"treatment", "sum", "helmert", "poly", "diff", "SAS"},
-}
-_SAFE_METHODS = {"fillna", "isna", "notna", "isnull", "notnull", "clip", "isin", "between", "abs"}
-_SAFE_NODES = (
-    *(ast.Expression, ast.Constant, ast.List, ast.Tuple, ast.Load, ast.Call, ast.keyword),
-    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.operator, ast.unaryop, ast.cmpop),
 )
 
 
@@ -81,6 +53,7 @@ class Expression:
     scope: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False)
     #: What each call of a transform such as `center` or `bs` learned from the first frame.
     state: dict[int, Any] = dataclasses.field(default_factory=dict, compare=False)
+    is_rowwise: bool = True
 
     @staticmethod
     def of_column(name: str) -> "Expression":
@@ -96,33 +69,33 @@ class Expression:
         name = PLACEHOLDER.sub(lambda found: quoted(names[int(found[1])]), source)
         columns = list(dict.fromkeys(names[int(index)] for index in PLACEHOLDER.findall(source)))
         local = PLACEHOLDER.sub(lambda found: f"_c{columns.index(names[int(found[1])])}_", source)
-        capture = _Capture(frame, scope)
-        tree = capture.visit(ast.parse(local, mode="eval"))
+        tree, variables = ast.parse(local, mode="eval"), freezing.Variables(frame, scope)
+        if re.search(r"\^ *[\d(]", source):
+            raise InputError(f"in {name}, write a power as ** instead of ^.")
+        tree = variables.visit(tree)
         if not columns:
             raise InputError(f"{name} uses no column of the data; put its values in a column.")
-        return Expression(name, ast.unparse(tree), tuple(columns), capture.used)
+        is_rowwise = True
+        if language.unsafe_part(tree):
+            inputs = [frame.column(column) for column in columns]
+            tree = freezing.Statistics(inputs, variables.used).visit(tree)
+            if language.unsafe_part(tree):
+                is_rowwise = freezing.is_rowwise(ast.unparse(tree), inputs, variables.used)
+        return Expression(name, ast.unparse(tree), tuple(columns), variables.used, {}, is_rowwise)
 
     @property
     def is_column(self) -> bool:
         return self.source == "_c0_"
 
     def unsafe_part(self) -> str | None:
-        """The first part, if any, that is more than arithmetic and the formula functions."""
-        tree = ast.parse(self.source, mode="eval")
-        called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name):
-                known = node.id in (_FUNCTIONS if id(node) in called else _VALUES)
-                safe = known or bool(PLACEHOLDER.fullmatch(node.id) and id(node) not in called)
-            elif isinstance(node, ast.Attribute):
-                safe = node.attr in _SAFE_ATTRIBUTES.get(
-                    getattr(node.value, "id", ""), _SAFE_METHODS
-                )
-            else:
-                safe = isinstance(node, _SAFE_NODES)
-            if not safe:
-                return PLACEHOLDER.sub("x", ast.unparse(node)) or type(node).__name__
-        return None
+        return language.unsafe_part(ast.parse(self.source, mode="eval"))
+
+    def require_rowwise(self) -> None:
+        if not self.is_rowwise:
+            raise InputError(
+                f"{self.name} depends on the other rows, so it would mean something else on new "
+                "ones. Compute it as a column, or use bins() with fixed edges."
+            )
 
     def evaluate(self, frame: Frame, *, is_factor: bool | None = None) -> Numeric | Categorical:
         """Its values. `is_factor` is known for new rows, and read from the values otherwise."""
@@ -145,30 +118,12 @@ class Expression:
         return self._columns_of(result, frame, present, is_factor)
 
     def _call(self, frame: Frame, inputs: list[pd.Series], present: np.ndarray) -> Any:
-        tree, names = ast.parse(self.source, mode="eval"), {**self.scope, **_VALUES}
-        calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-        as_given = set()
-        for number, call in enumerate(calls):
-            function = _FUNCTIONS.get(getattr(call.func, "id", ""))
-            if function is C and call.args:
-                as_given.add(getattr(call.args[0], "id", ""))
-            if function is not None and getattr(call.func, "id", "") in _LEARNING:
-                function = functools.partial(function, _state=self.state.setdefault(number, {}))
-            if function is not None:
-                call.func, names[f"_f{number}_"] = ast.Name(f"_f{number}_", ast.Load()), function
-        for number, column in enumerate(inputs):
-            numbers = None if f"_c{number}_" in as_given else as_numbers(column)
-            if numbers is not None:
-                # Integers would overflow without a word.
-                column = pd.Series(numbers.astype(bool if numbers.dtype == bool else np.float64))
-            column = column if present.all() else column[present]
-            names[f"_c{number}_"] = column.reset_index(drop=True)
+        columns = inputs if present.all() else [column[present] for column in inputs]
         try:
-            with np.errstate(all="ignore"):
-                return eval(compile(ast.fix_missing_locations(tree), "<formula>", "eval"), names)
+            return language.run(self.source, columns, self.scope, self.state)
         except Exception as error:
             for name, column in zip(self.columns, inputs, strict=True):
-                if as_numbers(column) is None and not as_given:
+                if as_numbers(column) is None and not self.source.startswith(("C(", "factor(")):
                     interpret(name, column, frame, is_factor=False)
             raise InputError(f"{self.name} cannot be computed: {error}") from error
 
@@ -213,16 +168,16 @@ def interpret(
     is_declared = isinstance(values.dtype, pd.CategoricalDtype)
     if is_factor or (is_declared and is_factor is None):
         return C(values)
-    if values.dtype.kind in "Mmc" or pd.api.types.infer_dtype(values) in (
-        "date",
-        "datetime",
-        "time",
+    factor, kind = C(values), pd.api.types.infer_dtype(values)
+    if (
+        values.dtype.kind in "Mmc"
+        or kind in ("date", "datetime", "time")
+        or looks_like_dates(factor)
     ):
         raise InputError(
-            f"{name!r} holds dates, times or complex numbers. Turn them into real numbers or "
-            "categories first, or leave the column out."
+            f"{name!r} holds dates, times or complex numbers. Leave it out, or turn them into real "
+            "numbers or categories first."
         )
-    factor = C(values)
     if not factor.levels:
         return Numeric(np.full((1, len(values)), np.nan), ("",), np.ones(len(values), bool))
     row = mistyped_number(factor)
@@ -258,65 +213,3 @@ def _spread(values: np.ndarray, present: np.ndarray, fill: float) -> np.ndarray:
     whole = np.full((*values.shape[:-1], len(present)), fill, values.dtype)
     whole[..., present] = values
     return whole
-
-
-class _Capture(ast.NodeTransformer):
-    """Takes the caller's variables as they are now, so that later changes do not reach the fit."""
-
-    def __init__(self, frame: Frame, scope: Mapping[str, Any]) -> None:
-        self._frame, self._scope = frame, scope
-        self._own: set[str] = set()
-        self.used: dict[str, Any] = {}
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        function = node.func
-        if getattr(function, "id", "") in _FUNCTIONS:
-            node.func = ast.Constant(None)
-            self.generic_visit(node)
-            node.func = function
-            return node
-        return self.generic_visit(node)
-
-    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
-        self._own.update(argument.arg for argument in node.args.args)
-        return self.generic_visit(node)
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        """Write `edges["age"]` as the list that it is."""
-        self.generic_visit(node)
-        try:
-            return _literal(ast.literal_eval(node.value)[ast.literal_eval(node.slice)]) or node
-        except (ValueError, TypeError, LookupError):
-            return node
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        name = node.id
-        if PLACEHOLDER.fullmatch(name) or name in _VALUES or name in self._own:
-            return node
-        if name not in self._scope and not hasattr(builtins, name):
-            raise InputError(unknown("column", name, self._frame.names))
-        value = self._scope[name] if name in self._scope else getattr(builtins, name)
-        is_long = isinstance(value, np.ndarray | list) and len(value) == self._frame.count > 100
-        if is_long or isinstance(value, pd.Series | pd.DataFrame):
-            raise InputError(f"{name!r} is not a column of the data; put its values in one.")
-        if literal := _literal(value):
-            return literal
-        self.used[name] = copy.copy(value) if isinstance(value, dict | list) else value
-        return node
-
-
-def _literal(value: Any) -> ast.expr | None:
-    def written(part: Any) -> str:
-        part = part.tolist() if isinstance(part, np.ndarray | np.generic) else part
-        if isinstance(part, list | tuple | range):
-            return f"[{', '.join(map(written, part))}]"
-        if isinstance(part, dict):
-            return f"{{{', '.join(f'{written(k)}: {written(v)}' for k, v in part.items())}}}"
-        if type(part) not in (str, int, float, bool, type(None)):
-            raise TypeError
-        return repr(part).replace("inf", "1e999") if isinstance(part, float) else repr(part)
-
-    try:
-        return ast.parse(written(value), mode="eval").body
-    except TypeError:
-        return None

@@ -22,6 +22,8 @@ class Frame:
         #: The matrix, if that is what was given. It has no missing values.
         self.array: np.ndarray | None = None
         self.index: pd.Index | None = None
+        if isinstance(data, pd.Series) and data.dtype == object:
+            raise InputError(f"{role} is a Series. For one row, pass a frame such as df.iloc[[0]].")
         if isinstance(data, Mapping):
             try:
                 data = pd.DataFrame(dict(data), copy=False)

@@ -20,6 +20,9 @@ MISSING = "missing"
 _NUMBER = r"[^\w]{0,3}\d[\d.,' \u00a0\u202f]*(?:[eE][-+]?\d+)?[^\w+]{0,3}"
 _NUMBER_LIKE = re.compile(_NUMBER)
 _WITH_UNIT = re.compile(rf"(?:[^\W\d]{{1,3}} )?{_NUMBER}[^\W\d]*\.?")
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d{1,2}\1\d{2,4}\b|\d{4}-\d\d-\d\dT|\d{1,2}[- ]?[A-Za-z]{3}[- ]?\d{2,4}\b"
+)
 _FEWEST_MEASUREMENTS = 20
 
 
@@ -74,14 +77,19 @@ def bins(
     woe: bool = False,
 ) -> Categorical:
     """Cut `values` at `edges` into bins that hold their lower edge, and one for missing."""
-    cuts = np.atleast_1d(np.asarray(edges, np.float64))
+    cuts = np.asarray(edges, np.float64)
     if cuts.ndim != 1 or np.isnan(cuts).any() or np.any(np.diff(cuts) <= 0):
-        raise InputError(f"the edges must be numbers in increasing order; got {cuts.tolist()}.")
-    cuts, values = cuts[np.isfinite(cuts)], np.asarray(values, np.float64)
+        raise InputError(
+            f"the edges must be a list in increasing order, as in [25, 40]; got {cuts.tolist()}."
+        )
+    dtype = np.float32 if getattr(values, "dtype", None) == np.float32 else np.float64
+    cuts, values = cuts[np.isfinite(cuts)], np.asarray(values, dtype)
     ends = [np.format_float_positional(end, trim="-") for end in [-np.inf, *cuts, np.inf]]
     labels = [f"[{low}, {high})" for low, high in itertools.pairwise(ends)]
     labels[0] = f"({labels[0][1:]}"
-    codes = np.where(np.isnan(values), len(labels), np.searchsorted(cuts, values, "right"))
+    codes = np.where(
+        np.isnan(values), len(labels), np.searchsorted(cuts.astype(dtype), values, "right")
+    )
     return Categorical(compact(codes, len(labels) + 1), [*labels, MISSING], contrasts, ref, woe)
 
 
@@ -114,6 +122,12 @@ def mistyped_number(factor: Categorical) -> int | None:
     unreadable = pd.to_numeric(pd.Series(factor.levels, dtype=object), errors="coerce").isna()
     culprits = np.append(unreadable, False)[factor.codes]
     return int(np.argmax(culprits if culprits.any() else factor.codes >= 0))
+
+
+def looks_like_dates(factor: Categorical) -> bool:
+    """A few dates can be cohorts. Many are a time, which should not take a column each."""
+    matches = [bool(_DATE.match(str(level))) for level in factor.levels[:2000]]
+    return len(matches) >= _FEWEST_MEASUREMENTS and sum(matches) > len(matches) / 2
 
 
 def _plain(level: Any) -> Level:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import formulaic
 from formulaic.errors import FormulaicError
 
-from jaxtests.regression.formulas.expressions import PLACEHOLDER, Expression, quoted
+from jaxtests.regression.formulas.expressions import Expression, quoted
 from jaxtests.regression.formulas.frames import Frame
+from jaxtests.regression.formulas.language import PLACEHOLDER
 from jaxtests.support.errors import InputError, unknown
 
 #: The factors that a term multiplies together; none for the intercept.
@@ -55,11 +56,16 @@ def parse_formula(
             if name and name not in numbers:
                 raise InputError(unknown("column", name, names))
             return f"_c{numbers[name]}_" if name else found[0]
-        name, dot, method = word.rpartition(".") if "(" in called else (word, "", "")
-        is_column = name in numbers and "=" not in called and not _NUMBER.fullmatch(name)
-        if not is_column or (dot and name in ("np", "contr")):
-            return found[0]
-        return f"_c{numbers[name]}_{dot}{method}{called}"
+        # The longest start of a dotted word that is a column: all of `a.b`, or `x` in `x.abs()`.
+        parts = word.split(".")
+        for end in range(len(parts) - ("(" in called), 0, -1):
+            name, rest = ".".join(parts[:end]), parts[end:]
+            is_other = (
+                "=" in called or _NUMBER.fullmatch(word) or (rest and name in ("np", "contr"))
+            )
+            if name in numbers and not is_other:
+                return ".".join([f"_c{numbers[name]}_", *rest]) + called
+        return found[0]
 
     plain = _TOKEN.sub(placeholder, text)
     offset_columns = set(re.findall(r"_c\d+_", " ".join(re.findall(r"\boffset\([^)]*", plain))))
@@ -100,11 +106,14 @@ def _expanded(text: str, available: list[str], names: list[str]) -> tuple[_Side 
     if all(map(_PLAIN.fullmatch, parts + [response.strip()] * bool(tilde))):
         right: _Side = [(), *((part,) for part in dict.fromkeys(parts))]
         return [(response.strip(),)] if tilde else None, right
+
+    def restored(text: str) -> str:
+        return PLACEHOLDER.sub(lambda found: quoted(names[int(found[1])]), text)
+
     try:
         parsed = formulaic.Formula(text, _context={"__formulaic_variables_available__": available})
     except (FormulaicError, SyntaxError) as error:
-        detail = " ".join(_COLOURS.sub("", str(error)).split())
-        detail = PLACEHOLDER.sub(lambda found: quoted(names[int(found[1])]), detail)
+        detail = restored(" ".join(_COLOURS.sub("", str(error)).split()))
         raise InputError(
             f"the formula cannot be read: {detail}. Put a name with spaces or signs in backticks, "
             "as in y ~ `loan amount` + age."
@@ -116,7 +125,7 @@ def _expanded(text: str, available: list[str], names: list[str]) -> tuple[_Side 
                 f"the formula has a stray {factor.expr}; write arithmetic as I(2 * x)."
             )
         if factor.eval_method.value == "lookup" and not PLACEHOLDER.fullmatch(factor.expr):
-            raise InputError(unknown("column", factor.expr, names))
+            raise InputError(unknown("column", restored(factor.expr), names))
         return factor.expr
 
     def terms(side: Any) -> _Side:

@@ -189,6 +189,8 @@ def build_matrix(
 def evaluate_again(terms: Sequence[Term], frame: Frame) -> Found:
     """The values of known factors on new rows."""
     factors = {factor.expression: factor for term in terms for factor in term.factors}
+    for expression in factors:
+        expression.require_rowwise()
     return {e: e.evaluate(frame, is_factor=f.levels is not None) for e, f in factors.items()}
 
 

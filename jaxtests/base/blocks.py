@@ -60,7 +60,7 @@ def block_squares(block: Block, weights: np.ndarray) -> np.ndarray:
 
 
 def weighted_rows(
-    block: Block, weights: np.ndarray, last: np.ndarray, dtype: type = np.float64
+    block: Block, weights: np.ndarray, last: np.ndarray, dtype: Any = np.float64
 ) -> Block:
     """WX with one more column, so that one product serves both."""
     if not isinstance(block, np.ndarray):

@@ -106,8 +106,11 @@ def _mixed(mean: Array, alpha: Array) -> Array:
 def _negative_binomial(_: Link, eta: Array, y: Array, alpha: Array) -> Array:
     """For the log link. The term in y is in 1 / mean, so that its slopes survive a huge mean."""
     bounded = jnp.maximum(eta, -300.0)
-    ratio = (exp(-bounded) + alpha) / (1 / jnp.where(y > 0, y, 1.0) + alpha)
-    return 2 * (y * (log(ratio) + (bounded - eta)) + _mixed(exp(eta), alpha) - _mixed(y, alpha))
+    fitted, seen = exp(-bounded), 1 / jnp.where(y > 0, y, 1.0)
+    gap = (fitted - seen) / (seen + alpha)
+    is_near = abs(gap) < 0.5
+    log_ratio = jnp.where(is_near, log1p(gap * is_near), log((fitted + alpha) / (seen + alpha)))
+    return 2 * (y * (log_ratio + (bounded - eta)) + _mixed(exp(eta), alpha) - _mixed(y, alpha))
 
 
 def _saturated_negative_binomial(y: Array, alpha: Array) -> Array:

@@ -40,7 +40,7 @@ class Objective:
 
         Few rows also make another pass cheap, so this runs from 1e-20 to 1e-11.
         """
-        return min(1e-20 * max(self.matrix.count / 1000, 1) ** 4.5, 1e-11)
+        return min(1e-20 * max(self.matrix.count / 4000, 1) ** 6.5, 1e-11)
 
     def alpha(self, theta: np.ndarray) -> float:
         return float(theta[-1]) if self.response.estimates_alpha else self.response.alpha or 0.0

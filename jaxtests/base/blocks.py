@@ -6,8 +6,8 @@ import numpy as np
 
 Block = Any
 
-#: The only two lengths that kernels over rows are compiled for.
-BLOCK_ROWS = (2048, 32_768)
+#: Blocks have up to this many rows when there are few rows or very many columns.
+SHORT_BLOCK = 2048
 
 _CACHE_NUMBERS = 2**16
 _FEWEST_RELEASING = 500
@@ -26,10 +26,12 @@ def block_product(left: Block, right: Block) -> np.ndarray:
         return product if isinstance(product, np.ndarray) else product.toarray()
     count, size = left.shape[1], len(left) * len(right)
     parts = 1 << (_FEWEST_RELEASING // max(size, 1)).bit_length()
-    if count <= BLOCK_ROWS[0] or count % parts or not size:
+    if count <= SHORT_BLOCK or parts == 1 or not size:
         return left @ right.T
-    stacked = left.reshape(len(left), parts, -1).transpose(1, 0, 2)
-    return (stacked @ right.reshape(len(right), parts, -1).transpose(1, 2, 0)).sum(0)
+    even = count - count % parts
+    stacked = left[:, :even].reshape(len(left), parts, -1).transpose(1, 0, 2)
+    products = stacked @ right[:, :even].reshape(len(right), parts, -1).transpose(1, 2, 0)
+    return products.sum(0) + left[:, even:] @ right[:, even:].T
 
 
 def block_sum(block: Block, weights: np.ndarray) -> np.ndarray:
@@ -66,7 +68,8 @@ def weighted_rows(
     if not isinstance(block, np.ndarray):
         from scipy import sparse
 
-        return sparse.vstack([block * weights, last[None]], "csr", dtype)
+        parts: Any = [block * weights, last[None]]
+        return sparse.vstack(parts, "csr", dtype)
     weighted: np.ndarray = np.empty((len(block) + 1, len(last)), dtype)
     np.multiply(block, weights, weighted[:-1])
     weighted[-1] = last

@@ -219,7 +219,7 @@ def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width
     is_alone = width > _WIDEST_SHARED or getattr(_THREAD, "inside", False)
     threads = 1 if is_alone else min(_cores(), -(-count // size))
     # Equal blocks, and the same number for each thread.
-    each = 512 * -(-count // (512 * threads * -(-count // (size * threads))))
+    each = 16 * -(-count // (16 * threads * -(-count // (size * threads))))
     blocks = [slice(first, min(first + each, count)) for first in range(0, count, each)]
     threads = min(threads, len(blocks))
     stopped = threading.Event()

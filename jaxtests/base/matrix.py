@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtests.base.blocks import BLOCK_ROWS, Block, block_gram, cache_runs
+from jaxtests.base.blocks import SHORT_BLOCK, Block, block_gram, cache_runs
 from jaxtests.base.engine import sum_over_blocks
 
 #: A run of rows, or their positions.
@@ -19,7 +19,7 @@ Index = slice | np.ndarray
 
 #: A larger matrix is built afresh, a block at a time, in every pass over it.
 _MOST_STORED_BYTES = 2**31
-_WIDEST_LONG_BLOCK = 256
+_LONGEST_BLOCK, _BLOCK_NUMBERS = 64_000, 2**23
 # Sparse products win where a row has at most one entry in this many columns.
 _SPARSENESS = 16
 
@@ -191,7 +191,11 @@ class Matrix:
 
 
 def block_rows(count: int, width: int) -> int:
-    return BLOCK_ROWS[bool(count >= 3 * BLOCK_ROWS[0] and width <= _WIDEST_LONG_BLOCK)]
+    """The most rows in a block. Long blocks hide the cost of calling a kernel."""
+    if count <= 3 * SHORT_BLOCK:
+        return SHORT_BLOCK
+    most = min(_LONGEST_BLOCK, max(_BLOCK_NUMBERS >> width.bit_length(), SHORT_BLOCK))
+    return min(most, count // 2 + 16)
 
 
 def spaced_rows(count: int, share: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,7 @@ def as_frame(
     *,
     categorical: Collection[str] = (),
     text: Collection[str] = (),
+    only: Collection[str | None] | None = None,
 ) -> pd.DataFrame:
     """`categorical` columns become factors, and `text` columns stay as they are written."""
     if notation.decimal not in (None, ".", ","):
@@ -75,20 +77,22 @@ def as_frame(
         codes.setdefault(name or None, []).extend(
             [code, *map(str.strip, code.split(",") * (not is_one))]
         )
-    columns = {}
-    for name, cell_values in cells.columns.items():
+
+    def column(name: str) -> pd.Series:
         own = codes[None] + codes.get(name, [])
-        values = _typed(name, cell_values, own, cells, notation, as_text=name in text)
-        if name in categorical:
-            written = _typed(name, cell_values, own, cells, notation, as_text=True).mask(
-                values.isna()
-            )
-            # Codes such as 1.1 and 1.10 are one number, but two levels.
-            values = (written if written.nunique() > values.nunique() else values).astype(
-                "category"
-            )
-        columns[name] = values
-    return pd.DataFrame(columns, copy=False).set_axis(cells.places)
+        values = _typed(name, own, cells, notation, as_text=name in text)
+        if name not in categorical:
+            return values
+        written = _typed(name, own, cells, notation, as_text=True).mask(values.isna())
+        # Codes such as 1.1 and 1.10 are one number, but two levels.
+        return (written if written.nunique() > values.nunique() else values).astype("category")
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        names = [name for name in cells.columns if only is None or name in only]
+        columns = dict(zip(names, pool.map(column, names), strict=True))
+    return pd.DataFrame(columns, pd.RangeIndex(len(cells.places)), copy=False).set_axis(
+        cells.places
+    )
 
 
 def explained(error: NotNumbersError) -> InputError:
@@ -105,13 +109,13 @@ def explained(error: NotNumbersError) -> InputError:
 
 def _typed(
     name: str,
-    values: pa.ChunkedArray,
     codes: list[str],
     cells: Cells,
     notation: Notation,
     *,
     as_text: bool,
 ) -> pd.Series:
+    values = cells.columns[name]
     if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
         is_code = pc.is_in(values, pa.array(codes, values.type))
         values = pc.if_else(is_code, None, values) if pc.any(is_code).as_py() else values

@@ -1,9 +1,10 @@
 """Users' CSV, xlsx and Parquet files as a grid of cells under a header."""
 
+import contextlib
 import csv
-import io
 import re
 import unicodedata
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -139,16 +140,21 @@ def _delimited(path: Path, layout: Layout) -> Cells:
     if len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
         raise InputError(f"--sep must be one character, or 'tab'; got {sep!r}.")
     ragged: list[Any] = []
+    table: Any = None
 
     def on_ragged(row: Any) -> str:
         ragged.append(row)
         return "error" if row.text.strip(f" \t\x1a{sep}") else "skip"
 
-    try:
-        table = pyarrow.csv.read_csv(
-            io.BytesIO((text[header.start() :] + "\n").encode()),
+    content = pa.py_buffer((text[header.start() :] + "\n" * (not text.endswith("\n"))).encode())
+    as_text = {f"f{j}": pa.string() for j in range(header[0].count(sep) + 256)}
+
+    def parsed(*, in_threads: bool) -> pa.Table:
+        ragged.clear()
+        return pyarrow.csv.read_csv(
+            content,
             pyarrow.csv.ReadOptions(
-                autogenerate_column_names=True, use_threads=False, block_size=2**24
+                autogenerate_column_names=True, use_threads=in_threads, block_size=2**22
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=sep,
@@ -156,10 +162,14 @@ def _delimited(path: Path, layout: Layout) -> Cells:
                 ignore_empty_lines=False,
                 invalid_row_handler=on_ragged,
             ),
-            pyarrow.csv.ConvertOptions(
-                column_types={f"f{j}": pa.string() for j in range(header[0].count(sep) + 4096)}
-            ),
+            pyarrow.csv.ConvertOptions(column_types=as_text, check_utf8=False),
         )
+
+    try:
+        with contextlib.suppress(pa.ArrowInvalid):
+            table = parsed(in_threads=True)
+        # Only a reader in one thread can number the lines that it finds fault with.
+        table = parsed(in_threads=False) if ragged or table is None else table
     except pa.ArrowInvalid as error:
         if not ragged:
             raise InputError(
@@ -188,7 +198,8 @@ def _sniffed(header: str) -> str:
 
 def _under_header(path: Path, columns: list[pa.ChunkedArray], index: pd.Index) -> Cells:
     """Drop the empty rows and columns, and take the first row that is left as the header."""
-    columns = [pc.utf8_trim_whitespace(column) for column in columns]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = list(pool.map(pc.utf8_trim_whitespace, columns))
     filled = [pc.binary_length(column).to_numpy() > 0 for column in columns]
     rows = np.flatnonzero(np.any(filled, axis=0)) if filled else np.zeros(0, int)
     columns = [column for column, cells in zip(columns, filled, strict=True) if cells.any()]

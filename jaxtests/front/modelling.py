@@ -90,8 +90,8 @@ class Request:
             raise InputError("give either a formula, such as 'bad ~ age + C(grade)', or --target.")
         cells = self.cells()
         categorical, excluded = self.columns("categorical", cells), self.columns("exclude", cells)
-        kept = cells._replace(columns={n: c for n, c in cells.columns.items() if n not in excluded})
-        frame = as_frame(kept, self.notation(), categorical=categorical)
+        kept = cells.columns.keys() - excluded
+        frame = as_frame(cells, self.notation(), categorical=categorical, only=kept)
         given = {
             name: options[name]
             for name in GlmOptions.__annotations__
@@ -175,7 +175,17 @@ def run_predict(request: Request) -> str:
     factors = [factor for term in fit.equation.terms for factor in term.factors]
     text = [f.expression.columns[0] for f in factors if _has_text_levels(f)]
     kept = request.columns("keep", cells)
-    frame = as_frame(cells, request.notation(), text=text)
+    target = fit.equation.target
+    expressions = [*(factor.expression for factor in factors), *target.offsets]
+    used = {name for expression in expressions for name in expression.columns} | {
+        target.var_weights
+    }
+    frame = as_frame(
+        cells,
+        request.notation(),
+        text=text,
+        only=used if used - {None} <= cells.columns.keys() else None,
+    )
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _warn(str(message))
         results = fit.predict(

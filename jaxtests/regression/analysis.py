@@ -14,7 +14,7 @@ from jaxtests.inference.linear import firth, rows
 from jaxtests.inference.linear.estimate import Estimate, Information, inverse_of
 from jaxtests.inference.linear.neighbours import Warm, without_columns
 from jaxtests.inference.linear.scores import Scores, score_tests
-from jaxtests.inference.linear.solving import solve
+from jaxtests.inference.linear.solving import gain, solve
 from jaxtests.regression.study import Study, require_fittable
 from jaxtests.support.errors import InputError, SeparationError
 
@@ -197,7 +197,7 @@ class Analysis:
         if df <= 0 or smaller.estimate.separates_completely:
             return Statistic(np.nan, max(df, 0), np.nan)
         df += spent
-        scaled = max(2 * (self.estimate.value - smaller.estimate.value), 0.0) / self.dispersion
+        scaled = max(2 * gain(self.estimate, smaller.estimate), 0.0) / self.dispersion
         if settings.dispersion == "mle":
             scaled = max(2 * (self.loglik - smaller.loglik), 0.0) if scaled >= 0 else np.nan
         if settings.dispersion != "pearson" or settings.family.name != "gaussian":

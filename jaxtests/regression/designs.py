@@ -66,7 +66,7 @@ class Design(Labelled, Tabular):
         return Table(title, dict(zip(self.labels, self.values.T, strict=True)))
 
 
-def design(formula: str, data: Any, /) -> Design:
+def design(formula: str, data: Any) -> Design:
     """The columns of a one-sided formula, for `jt.fit`, the tests and `power` to take as `x`.
 
     Each `jt.real` vector that is as long as a row takes the columns' names as its labels.

@@ -36,7 +36,7 @@ from jaxtests.support.tables import Table, Tabular
 SELECTION_NOTE = "These p-values and intervals are not adjusted for selection on the same data."
 
 
-def glm(formula: Any, data: Any, /, **options: Unpack[GlmOptions]) -> "GlmFit":
+def glm(formula: Any, data: Any, **options: Unpack[GlmOptions]) -> "GlmFit":
     """Fit a generalised linear model: `glm(formula, frame)`, or `glm(y, x)` on arrays.
 
     Rows of a frame with missing values are dropped and counted. Aliased columns are named and

@@ -33,7 +33,6 @@ _STOP_REASONS = {
 def stepwise(
     formula: Any,
     data: Any,
-    /,
     *,
     direction: Direction = "both",
     entry: float = 0.05,

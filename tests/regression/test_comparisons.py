@@ -1,3 +1,4 @@
+import dataclasses
 import tracemalloc
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 from pytest import approx  # noqa: PT013
 
 import jaxtests as jt
+from jaxtests.inference.linear import solving
 from tests.regression.data import loans, peer, plain_score
 
 LOANS = loans()
@@ -119,3 +121,12 @@ def test_nested_firth_fits_keep_the_larger_penalty():
 def test_fits_that_cannot_be_compared(formula, data, options, message):
     with pytest.raises(jt.InputError, match=message):
         jt.anova(jt.glm(formula, data, **options), FIT)
+
+
+def test_a_larger_fit_below_the_smaller_is_refitted_from_it():
+    larger, smaller = FIT.analysis().estimate, jt.glm("bad ~ x", LOANS).analysis().estimate
+    stuck = dataclasses.replace(larger, value=smaller.value - 1)
+    with pytest.warns(jt.JaxtestsWarning, match="only a local maximum"):
+        assert solving.gain(stuck, smaller) == approx(larger.value - smaller.value)
+    with pytest.raises(jt.FitError, match="below the smaller's"):
+        solving.gain(larger, dataclasses.replace(smaller, value=0.0))

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxtests.base.blocks import BLOCK_ROWS
+from jaxtests.base.blocks import SHORT_BLOCK
+from jaxtests.base.data import bucket
 from jaxtests.base.engine import sum_over_blocks
 from jaxtests.base.likelihood import slope
 from jaxtests.base.matrix import Index, block_rows
@@ -167,7 +168,7 @@ def _block(
     terms: Terms, family: GlmFamily, eta: Array, y: Array, weights: Array, alpha: float
 ) -> np.ndarray:
     count = len(eta)
-    size = BLOCK_ROWS[count > BLOCK_ROWS[0]]
+    size = SHORT_BLOCK if count <= SHORT_BLOCK else bucket(max(count, 4 * SHORT_BLOCK))
     packed = aligned(3 * size + 1)
     vectors, packed[-1] = packed[:-1].reshape(3, size), alpha
     vectors[0, :count], vectors[1, :count], vectors[2, :count] = eta, y, weights

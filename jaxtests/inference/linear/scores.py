@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtests.base.blocks import block_gram, block_product, block_squares, weighted_rows
+from jaxtests.base.blocks import block_gram, block_product, block_squares, block_sum, weighted_rows
 from jaxtests.base.linalg import invert
 from jaxtests.base.matrix import Computed, Index, Matrix
 from jaxtests.inference.linear.estimate import Estimate, inverse_of
@@ -87,7 +87,11 @@ def _moments(fit: Estimate, candidates: Matrix, widths: np.ndarray, wanted: np.n
 
     def sums(rows: slice) -> tuple:
         z, weight = candidates.block(rows), weights[rows]
-        cross = block_product(weighted_rows(fit.matrix.block(rows), weight, scores[rows]), z)
+        x = fit.matrix.block(rows)
+        if candidates.width < fit.matrix.width:
+            cross = np.vstack([block_product(x, z * weight), block_sum(z, scores[rows])])
+        else:
+            cross = block_product(weighted_rows(x, weight, scores[rows]), z)
         squares = block_squares(z, weight) if has_singles else np.zeros(candidates.width)
         return cross, squares, *(block_gram(z[span], weight) for span in spans.values())
 

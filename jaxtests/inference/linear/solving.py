@@ -1,21 +1,23 @@
 """Maximum likelihood for any design: aliased, ill conditioned, separated or very long."""
 
 import dataclasses
+import warnings
 
 import numpy as np
 
+from jaxtests.base.blocks import block_sum
 from jaxtests.base.likelihood import Point
 from jaxtests.base.matrix import Matrix
 from jaxtests.base.newton import Solution
 from jaxtests.base.status import Status
-from jaxtests.inference.linear.estimate import Asymptote, Estimate
+from jaxtests.inference.linear.estimate import Asymptote, Estimate, inverse_of
 from jaxtests.inference.linear.neighbours import Warm
 from jaxtests.inference.linear.objective import Objective, final_theta
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT, Basis, find_basis
 from jaxtests.inference.linear.rows import Response
 from jaxtests.inference.linear.separation import Separation, find_separation
 from jaxtests.inference.linear.starts import Guess, approach, first_guess
-from jaxtests.support.errors import FitError
+from jaxtests.support.errors import FitError, JaxtestsWarning
 
 # Separation is looked for after each of these numbers of passes. Healthy data need fewer.
 _PASSES = (12, 24, 200)
@@ -46,6 +48,30 @@ def solve(design: Matrix, response: Response, warm: Warm | None = None) -> Estim
             del matrix, guess
             return _solve_in(basis, design, response)
     return _solve_from(guess, basis, design)
+
+
+def gain(larger: Estimate, smaller: Estimate) -> float:
+    """How much higher the larger model's maximum is. Under some links its fit may be only local."""
+    rounding = 1e-6 * larger.scale + 1e-9 * abs(larger.value)
+    if larger.value >= smaller.value - rounding:
+        return larger.value - smaller.value
+    matrix, response = larger.matrix, larger.response
+    target = response.weights * smaller.linear
+    (moments,) = matrix.total(lambda block, rows: (block_sum(block, target[rows]),))
+    start = inverse_of(matrix.gram(response.weights)) @ moments
+    higher = solve(matrix, response, Warm(start, smaller))
+    if higher.value < smaller.value - rounding:
+        raise FitError(
+            "the larger model's fit is below the smaller's, so it is only a local maximum. "
+            "Choose another link."
+        )
+    warnings.warn(
+        "the fit is only a local maximum. The LR test uses a higher one, found from the smaller "
+        "model's fit; do not rely on the estimates.",
+        JaxtestsWarning,
+        stacklevel=2,
+    )
+    return higher.value - smaller.value
 
 
 def _solve_in(basis: Basis, design: Matrix, response: Response) -> Estimate:

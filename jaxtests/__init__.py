@@ -32,7 +32,8 @@ from jaxtests.support.errors import (
 
 if TYPE_CHECKING:
     from jaxtests.regression.designs import Design, design
-    from jaxtests.regression.fits import GlmFit, NestedTest, anova, glm, score_scan
+    from jaxtests.regression.fits import GlmFit, glm, score_scan
+    from jaxtests.regression.nesting import NestedTest, anova
     from jaxtests.regression.scorecards import Scorecard
     from jaxtests.regression.selection import Selection, stepwise
 
@@ -83,7 +84,8 @@ __all__ = [
 # These need pandas and formulaic, which take a second to import.
 _ON_FIRST_USE = {
     **dict.fromkeys(["Design", "design"], "regression.designs"),
-    **dict.fromkeys(["GlmFit", "NestedTest", "anova", "glm", "score_scan"], "regression.fits"),
+    **dict.fromkeys(["GlmFit", "glm", "score_scan"], "regression.fits"),
+    **dict.fromkeys(["NestedTest", "anova"], "regression.nesting"),
     **dict.fromkeys(["Selection", "stepwise"], "regression.selection"),
     "Scorecard": "regression.scorecards",
 }

@@ -47,3 +47,8 @@ def test_labels_stay_text_in_a_notebook():
     fit = jt.fit(LOGISTIC, y, {f"<b>{j}": column for j, column in enumerate(x.T)})
     assert "beta[&lt;b&gt;4]" in fit._repr_html_()
     assert fit.to_frame()["parameter"][4] == "beta[<b>4]"
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(jt, name) is not None for name in jt.__all__)
+    assert not hasattr(jt, "gml")

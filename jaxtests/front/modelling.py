@@ -3,8 +3,6 @@
 import contextlib
 import dataclasses
 import io
-import json
-import math
 import re
 import sys
 import warnings
@@ -12,11 +10,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from jaxtests.front.columns import Notation, as_frame, explained
 from jaxtests.front.datafiles import Cells, Layout, normalised, read_cells
+from jaxtests.front.exports import as_csv, as_json
 from jaxtests.regression.fits import GlmFit, glm
 from jaxtests.regression.formulas.coding import Factor
 from jaxtests.regression.formulas.expressions import Expression, NotNumbersError
@@ -205,10 +203,10 @@ def run_predict(request: Request) -> str:
     labels = {name: cells.columns[name].to_pandas() for name in kept} or {"row": results.index + 1}
     results = pd.DataFrame({**labels, **results})
     if out is None:
-        return _as_json(results) if given["as_json"] else _as_csv(results).removesuffix("\n")
+        return as_json(results) if given["as_json"] else as_csv(results).removesuffix("\n")
     content = io.BytesIO()
     if out.suffix.lower() == ".csv":
-        content.write(_as_csv(results).encode())
+        content.write(as_csv(results).encode())
     else:
         results.to_parquet(content, index=False)
     write_atomically(out, content.getvalue())
@@ -241,7 +239,7 @@ def _report(
     frames = {name: frame.reset_index() for name, frame in frames.items()}
     if request.options["as_json"]:
         points = {} if card is None else {"scorecard": card.to_frame()}
-        return _as_json({**record, **_fit_record(fit), **frames, **points})
+        return as_json({**record, **_fit_record(fit), **frames, **points})
     tables = [table, *(_as_table(_TITLES[name], frame) for name, frame in frames.items())]
     parts = [part.text(most=None).replace("firth=True", "--firth") for part in tables]
     parts += [repr(card)] * (card is not None) + [f"Saved the fit to {save}"] * (save is not None)
@@ -273,38 +271,6 @@ def _fit_record(fit: GlmFit) -> dict[str, Any]:
         **dataclasses.asdict(fit.measures),
         **{name: getattr(fit, name) for name in figures},
     }
-
-
-def _as_json(record: Any) -> str:
-    def plain(value: Any) -> Any:
-        """JSON has no NaN or infinity."""
-        value = value.to_dict("records") if isinstance(value, pd.DataFrame) else value
-        value = value.item() if isinstance(value, np.generic) else value
-        if isinstance(value, dict):
-            return {key: plain(entry) for key, entry in value.items()}
-        if isinstance(value, list):
-            return [plain(entry) for entry in value]
-        if isinstance(value, float) and not math.isfinite(value):
-            return None if math.isnan(value) else str(value)
-        return value
-
-    return json.dumps(plain(record), indent=1, default=str)
-
-
-def _as_csv(frame: pd.DataFrame) -> str:
-    def inert(text: pd.Series) -> pd.Series:
-        """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
-        risky = text.str.match(r"[-+=@\t\r]", na=False) & ~text.str.fullmatch(
-            r"[-+][\d.,]+([eE][-+]?\d+)?", na=False
-        )
-        return text.mask(risky, "'" + text)
-
-    columns = [
-        c if pd.api.types.is_numeric_dtype(c) else inert(c.astype("string"))
-        for _, c in frame.items()
-    ]
-    header = inert(pd.Series(frame.columns, dtype="string")).tolist()
-    return pd.concat(columns, axis=1).to_csv(index=False, header=header, lineterminator="\n")
 
 
 def _as_options(message: str) -> str:

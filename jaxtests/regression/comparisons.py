@@ -1,4 +1,4 @@
-"""Tests of terms against a fit: leaving them out, adding them, and one model inside another."""
+"""Tests of terms against a fit: leaving them out, and adding them."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxtests.base.matrix import Computed, Matrix
-from jaxtests.inference.linear.rank import find_basis
+from jaxtests.base.matrix import Matrix
 from jaxtests.regression.analysis import Analysis, Statistic, analyse
 from jaxtests.regression.formulas import terms as building
 from jaxtests.regression.formulas.expressions import Expression
 from jaxtests.regression.formulas.frames import Frame
 from jaxtests.regression.formulas.parsing import Product, parse_terms
 from jaxtests.regression.study import Study, require_fittable
-from jaxtests.support.errors import InputError, SeparationError, listing, unknown
+from jaxtests.support.errors import InputError, unknown
 
 _SCANNED_AT_ONCE = 256
 APPROXIMATE = "separation: approximate"
@@ -27,17 +26,10 @@ def find_terms(
     """The positions of terms, however they are spelt. A column's name finds the term made of it."""
     names = {term.name: at for at, term in enumerate(study.terms)}
     keys = {term.key: at for at, term in enumerate(study.terms)}
+    columns = [[factor.expression.columns for factor in term.factors] for term in study.terms]
     positions = []
     for text in [texts] if isinstance(texts, str) else texts:
-        made_of = (
-            [
-                at
-                for at, t in enumerate(study.terms)
-                if [f.expression.columns for f in t.factors] == [(text,)]
-            ]
-            if text not in names
-            else []
-        )
+        made_of = [at for at, used in enumerate(columns) if used == [(text,)]]
         if text in names or len(made_of) == 1:
             positions.append(names[text] if text in names else made_of[0])
             continue
@@ -184,60 +176,3 @@ def _score_frame(analysis: Analysis, tests: Statistic, index: pd.Index) -> pd.Da
     )
     columns = {"df": tests.df, "score": tests.statistic, "score_pvalue": tests.pvalue}
     return pd.DataFrame({**columns, "score_log_pvalue": tests.log_pvalue, "note": note}, index)
-
-
-def nested_lr(smaller: Analysis, larger: Analysis) -> tuple[Statistic, int]:
-    """The LR test, and how many of the smaller fit's rows it had to leave out."""
-    small, large = smaller.study, larger.study
-    kinds = [
-        (s.settings.family, s.settings.firth, s.settings.alpha, s.settings.dispersion)
-        for s in (small, large)
-    ]
-    if kinds[0] != kinds[1]:
-        raise InputError(
-            "the fits differ in family, link, firth, alpha or dispersion, so they are not nested."
-        )
-    dropped = small.matrix.count - large.matrix.count
-    if small.frame.count == large.frame.count and dropped > 0:
-        shared = np.isin(small.positions, large.positions)
-        small = small.on(np.flatnonzero(shared))
-    same = [
-        np.array_equal(getattr(small.response, f), getattr(large.response, f))
-        for f in ("y", "weights")
-    ]
-    if not all(same) or (
-        small.frame.count == large.frame.count
-        and not np.array_equal(small.positions, large.positions)
-    ):
-        raise InputError(
-            f"the fits are not on the same rows ({smaller.study.matrix.count:,} and "
-            f"{large.matrix.count:,}), or differ in their response or weights. "
-            "Fit both to one data set."
-        )
-    shift = np.zeros(large.matrix.count)
-    for sign, offset in ((1, small.response.offset), (-1, large.response.offset)):
-        shift = shift if offset is None else shift + sign * offset
-    offsets = Matrix((Computed(1, lambda out, rows: np.copyto(out, shift[rows])),), len(shift))
-    both = large.matrix.beside(small.matrix).beside(offsets)
-    inside = find_basis(both, large.response.weights).aliased[large.matrix.width :]
-    if not inside.all():
-        names = [name for term in small.terms for name in term.columns] + ["the offset"]
-        outside = listing(name for name, is_in in zip(names, inside, strict=True) if not is_in)
-        raise InputError(f"the fits are not nested: the larger model cannot reproduce {outside}.")
-    spent = max(sum(t.spent_df for t in large.terms) - sum(t.spent_df for t in small.terms), 0)
-    if large.settings.firth:
-        if shift.any():
-            raise InputError("Firth fits can be compared only with equal offsets.")
-        joined = dataclasses.replace(large, matrix=small.matrix.beside(large.matrix))
-        tested = np.arange(small.matrix.width, joined.matrix.width)
-        test = Analysis(joined, larger.estimate).lr_of(tested, spent)
-    else:
-        test = larger.lr_against(analyse(small) if dropped else smaller, spent)
-    if test.df == 0:
-        raise InputError("the fits are the same model, so there is nothing to test.")
-    if np.isnan(test.statistic) and larger.estimate.separates_completely:
-        raise SeparationError(
-            "the smaller model already separates the data completely, "
-            "so there is nothing left to test."
-        )
-    return test, dropped

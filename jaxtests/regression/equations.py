@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxtests.base.matrix import Matrix
+from jaxtests.base.tails import t_critical
 from jaxtests.inference.linear.separation import limits
 from jaxtests.models.responses import GlmFamily
 from jaxtests.regression.analysis import Analysis
 from jaxtests.regression.formulas import terms as building
 from jaxtests.regression.formulas.frames import Frame
 from jaxtests.regression.formulas.terms import Found, Term
-from jaxtests.regression.responses import numbers_of
+from jaxtests.regression.responses import numbers_of, per_row
 from jaxtests.regression.study import Study, Target
-from jaxtests.support.errors import InputError, JaxtestsWarning, listing
+from jaxtests.support.errors import InputError, JaxtestsWarning, listing, probability
 
 
 class NewRows(NamedTuple):
@@ -91,6 +92,10 @@ class Equation:
     def errors(self) -> np.ndarray:
         return np.where(self.aliased | self.infinite, np.nan, np.sqrt(np.square(self.root).sum(1)))
 
+    def reach(self, level: float) -> float:
+        """The half-width of an interval, in standard errors."""
+        return t_critical(probability("level", level, 0.95), self.reference_df)
+
     def read(self, data: Any, offset: Any = None) -> NewRows:
         frame, target = Frame(data), self.target
         if frame.array is not None and frame.array.shape[1] != target.array_width:
@@ -105,11 +110,7 @@ class Equation:
         found = building.evaluate_again(self.terms, frame)
         total = np.zeros(frame.count)
         if offset is not None:
-            total += (
-                offset
-                if np.ndim(offset) == 0 and not isinstance(offset, str)
-                else numbers_of(frame.vector(offset, "offset"), "offset", frame)
-            )
+            total += per_row(offset, "offset", frame)
         if offset is None or target.loose_offset:
             for expression in target.offsets:
                 expression.require_rowwise()
@@ -129,9 +130,7 @@ class Equation:
                 "the fit has variance weights, so a prediction interval needs "
                 "those of the rows: pass var_weights=."
             )
-        if given is None or isinstance(given, int | float):
-            return 1.0 if given is None else given
-        return numbers_of(frame.vector(given, "var_weights"), "var_weights", frame)
+        return 1.0 if given is None else per_row(given, "var_weights", frame)
 
     @staticmethod
     def own_rows(study: Study, offset: Any) -> NewRows:
@@ -162,7 +161,7 @@ class Equation:
                 f"{count:,} rows have a combination of values that the fit never saw. Their "
                 f"predictions take the aliased coefficients ({aliased}) as 0.",
                 JaxtestsWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return linear, errors
 

@@ -1,4 +1,4 @@
-"""`glm`, the fit that it returns, and the tests that take a fit."""
+"""`glm` and the fit that it returns."""
 
 import dataclasses
 import functools
@@ -13,9 +13,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtests.base.status import Status
-from jaxtests.base.tails import t_critical
-from jaxtests.inference.linear.rows import mean_and_slope
-from jaxtests.regression import comparisons, summaries
+from jaxtests.regression import comparisons, predictions, summaries
 from jaxtests.regression.analysis import Analysis, analyse
 from jaxtests.regression.equations import Equation
 from jaxtests.regression.formulas.parsing import callers_variables, parse_terms
@@ -27,7 +25,6 @@ from jaxtests.support.errors import (
     InputError,
     JaxtestsWarning,
     SeparationError,
-    probability,
     unknown,
 )
 from jaxtests.support.files import write_atomically
@@ -213,7 +210,10 @@ class GlmFit(Tabular):
         """Each coefficient's `(low, high)`."""
         if method != "wald":
             raise InputError(unknown("method", method, ["wald"]))
-        estimates, reach = self.equation.estimates, self._reach(level) * self.equation.errors
+        estimates, reach = (
+            self.equation.estimates,
+            self.equation.reach(level) * self.equation.errors,
+        )
         ends = zip((estimates - reach).tolist(), (estimates + reach).tolist(), strict=True)
         return dict(zip(self.names, ends, strict=True))
 
@@ -250,41 +250,12 @@ class GlmFit(Tabular):
         is formed on the scale of the link. A prediction interval, for a Gaussian fit, is for a new
         response. `offset` and `var_weights` take the place of the fit's columns of those.
         """
-        equation, family = self.equation, self.equation.family
-        if scale not in ("response", "link"):
-            raise InputError(unknown("scale", scale, ["response", "link"]))
-        if interval not in (None, "confidence", "prediction"):
-            raise InputError(unknown("interval", interval, ["confidence", "prediction"]))
-        if interval == "prediction" and (family.name, family.link.name) != ("gaussian", "identity"):
-            raise InputError(
-                "a prediction interval needs a Gaussian fit with the identity link; "
-                "use interval='confidence'."
-            )
-        new = (
-            equation.own_rows(self.analysis().study, offset)
-            if data is None
-            else equation.read(data, offset)
-        )
-        linear, errors = equation.predictor(new.matrix, with_errors=interval is not None)
-        eta = new.spread(linear + new.offset)
-        mean, slope = (eta, np.ones(1)) if scale == "link" else mean_and_slope(family, eta)
-        if interval is None:
-            return mean
-        errors = new.spread(errors)
-        if interval == "prediction":
-            errors = np.sqrt(
-                errors**2 + self.dispersion / equation.precisions(new.frame, var_weights)
-            )
-        ends = [eta + sign * self._reach(level) * errors for sign in (-1, 1)]
-        if scale == "response":
-            if family.link.name == "inverse":
-                # Where the predictor could be 0, the mean has no bound.
-                ends = [np.where(end * eta <= 0, np.copysign(0.0, eta), end) for end in ends]
-            ends = [mean_and_slope(family, end)[0] for end in ends]
-        columns = {"prediction": mean, "se": errors * abs(slope)}
-        return pd.DataFrame(
-            {**columns, "low": np.minimum(*ends), "high": np.maximum(*ends)}, new.frame.index
-        )
+        equation = self.equation
+        if data is None:
+            new = equation.own_rows(self.analysis().study, offset)
+        else:
+            new = equation.read(data, offset)
+        return predictions.predict(equation, new, scale, interval, level, var_weights)
 
     def drop1(self, terms: str | Sequence[str] | None = None) -> pd.DataFrame:
         """The LR, score and Wald tests of each term; by default, of those in no interaction."""
@@ -378,9 +349,6 @@ class GlmFit(Tabular):
             return summaries.wald_log_pvalues(self.equation)
         return np.array(self.checks.lr_log_pvalue)
 
-    def _reach(self, level: float) -> float:
-        return t_critical(probability("level", level, 0.95), self.equation.reference_df)
-
     def _named(self, values: np.ndarray) -> dict[str, float]:
         return dict(zip(self.names, values.tolist(), strict=True))
 
@@ -394,58 +362,16 @@ def _from_json(text: bytes, path: object) -> GlmFit:
     return fit
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class NestedTest(Tabular):
-    """The LR test of one fit inside another."""
-
-    statistic: float
-    df: int
-    log_pvalue: float
-    reference: str
-    #: The rows that only the smaller fit had. It was refitted without them.
-    dropped: int
-    notes: Sequence[str]
-
-    @property
-    def pvalue(self) -> float:
-        return float(np.exp(self.log_pvalue))
-
-    def table(self) -> Table:
-        columns = {
-            name: [getattr(self, name)] for name in ("statistic", "df", "pvalue", "log_pvalue")
-        }
-        return Table(f"LR test of nested fits, p-value from {self.reference}", columns, self.notes)
-
-
-def anova(first: GlmFit, second: GlmFit, /) -> NestedTest:
-    """The LR test of two fits, in either order, after checking that one is nested in the other.
-
-    If the larger fit dropped rows for missing values, the smaller is refitted without them.
-    """
-    smaller, larger = sorted(map(_analysis_of, (first, second)), key=lambda a: a.estimate.rank)
-    test, dropped = comparisons.nested_lr(smaller, larger)
-    notes = [
-        f"The smaller model was refitted without the {dropped:,} rows that the larger lacks."
-    ] * (dropped > 0)
-    notes += ["The data are separated, so the test is approximate."] * (
-        larger.estimate.asymptote is not None
-    )
-    reference = "F" if larger.reference_df < np.inf else "chi-square"
-    return NestedTest(
-        float(test.statistic), int(test.df), float(test.log_pvalue), reference, dropped, notes
-    )
-
-
 def score_scan(fit: GlmFit, columns: Any) -> pd.DataFrame:
     """The score test of adding each column of a wide array or frame, with no refit.
 
     An array, which may be memory-mapped and of any numeric dtype, is read a block at a time. It
     has a row for each row of the fit's data.
     """
-    return comparisons.scan(_analysis_of(fit), columns)
+    return comparisons.scan(analysis_of(fit), columns)
 
 
-def _analysis_of(fit: GlmFit) -> Analysis:
+def analysis_of(fit: GlmFit) -> Analysis:
     if not isinstance(fit, GlmFit):
         raise InputError(f"this takes a fit from jt.glm; got {type(fit).__name__}.")
     return fit.analysis()

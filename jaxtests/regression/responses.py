@@ -1,7 +1,7 @@
 """The response, weights and offset of each row, checked against the family."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,23 @@ def numbers_of(given: Expression | pd.Series, name: str, frame: Frame) -> np.nda
     if not isinstance(found, Numeric) or len(found.values) != 1:
         raise InputError(f"{name} must be one number for each row.")
     return found.values[0].astype(np.float64)
+
+
+def read_extras(
+    given: Mapping[str, Any], offsets: Sequence[Expression], frame: Frame
+) -> dict[str, np.ndarray]:
+    """The trials, weights and offset that were given, with the formula's offsets added in."""
+    extras = {name: per_row(value, name, frame) for name, value in given.items()}
+    for offset in offsets:
+        extras["offset"] = extras.get("offset", 0.0) + numbers_of(offset, offset.name, frame)
+    return extras
+
+
+def per_row(given: Any, role: str, frame: Frame) -> np.ndarray:
+    """From a column's name, an array or one number."""
+    if isinstance(given, int | float | np.number) and np.isfinite(given):
+        return np.full(frame.count, float(given))
+    return numbers_of(frame.vector(given, role), role, frame)
 
 
 def read_outcome(

@@ -75,7 +75,6 @@ class Search:
             everything if rules.direction == "backward" else sorted(self._forced)
         )
         self.fit = analyse(self._candidates.study_of(self.model))
-        self.first_loglik = self.fit.loglik
         self._visited = {frozenset(self.model)}
         self.stop_reason = self._run()
 

@@ -21,7 +21,7 @@ from jaxtests.regression.formulas.levels import Level
 from jaxtests.regression.formulas.parsing import Formula, parse_formula
 from jaxtests.regression.formulas.terms import Term
 from jaxtests.regression.options import GlmOptions, Settings
-from jaxtests.regression.responses import numbers_of, read_outcome, require_in_range
+from jaxtests.regression.responses import Outcome, read_extras, read_outcome, require_in_range
 from jaxtests.support.errors import InputError, listing, unknown
 
 _PER_ROW = ("trials", "offset", "freq_weights", "var_weights")
@@ -80,16 +80,11 @@ class Study:
     @functools.cached_property
     def constant(self) -> list[int]:
         """The position of the intercept among the terms, if there is one."""
-        return [at for at, term in enumerate(self.terms) if not term.factors][:1] or _constant_term(
-            self
-        )
+        own = [at for at, term in enumerate(self.terms) if not term.factors]
+        return own or _constant_term(self)
 
-    def tally(self, kept: np.ndarray | slice = slice(None)) -> Tally:
-        return _tally(
-            self.positions[kept],
-            self.response.on(kept),
-            {k: v[kept] for k, v in self.extras.items()},
-        )
+    def tally(self) -> Tally:
+        return _tally(self.positions, self.response, self.extras)
 
     def columns(self, terms: Sequence[int]) -> np.ndarray:
         return np.concatenate([np.zeros(0, int), *(self.spans[at] for at in terms)])
@@ -123,42 +118,18 @@ def prepare(first: Any, data: Any, options: GlmOptions, scope: Mapping[str, Any]
     given: dict[str, Any] = {
         name: value for name in _PER_ROW if (value := options.get(name)) is not None
     }
-    reserved = [value for value in given.values() if isinstance(value, str)]
-    if isinstance(first, Formula):
-        formula = first
-    elif isinstance(first, str):
-        if "intercept" in options:
-            raise InputError("with a formula, write '0 +' for no intercept instead of intercept=.")
-        formula = parse_formula(first, frame, scope, reserved)
-        if formula.response is None:
-            raise InputError("the formula needs a response, as in 'bad ~ age + C(grade)'.")
-    else:
-        formula = _every_column(frame, reserved, intercept=options.get("intercept", True))
+    formula = _formula(
+        first, frame, options, scope, [v for v in given.values() if isinstance(v, str)]
+    )
     modelled = formula.response or frame.vector(first, "y")
     outcome = read_outcome(
         modelled, frame, settings.family, options.get("event"), "trials" in given
     )
-    extras = {
-        name: np.full(frame.count, float(value))
-        if isinstance(value, int | float) and np.isfinite(value)
-        else numbers_of(frame.vector(value, name), name, frame)
-        for name, value in given.items()
-    }
+    extras = read_extras(given, formula.offsets, frame)
     require_in_range(outcome, extras, settings.family, frame)
-    for expression in formula.offsets:
-        extras["offset"] = extras.get("offset", 0.0) + numbers_of(
-            expression, expression.name, frame
-        )
 
     found = building.evaluate(formula.terms, frame)
-    masks = {
-        name: np.isnan(values) for name, values in {outcome.name: outcome.values, **extras}.items()
-    }
-    for product in formula.terms:
-        mask = building.missing_rows(found[expression] for expression in product)
-        if mask is not None:
-            masks[":".join(expression.name for expression in product)] = mask
-    missing = {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
+    missing = _missing({outcome.name: outcome.values, **extras}, formula, found)
     offset = extras.pop("offset", None)
     weights = functools.reduce(np.multiply, extras.values()) if extras else np.ones(frame.count)
     rows = _usable_rows(weights, missing)
@@ -174,21 +145,50 @@ def prepare(first: Any, data: Any, options: GlmOptions, scope: Mapping[str, Any]
         formula.terms, found, _tally(kept, response, extras), settings.choices
     )
     _check_references(settings, terms)
-    named = isinstance(given.get("offset"), str)
-    target = Target(
+    matrix, target = (
+        building.build_matrix(terms, found, frame, rows),
+        _target(outcome, formula, given, frame),
+    )
+    return Study(settings, target, frame, rows, tuple(terms), matrix, response, extras, missing)
+
+
+def _formula(
+    first: Any, frame: Frame, options: GlmOptions, scope: Mapping[str, Any], reserved: list[str]
+) -> Formula:
+    if isinstance(first, Formula):
+        return first
+    if not isinstance(first, str):
+        return _every_column(frame, reserved, intercept=options.get("intercept", True))
+    if "intercept" in options:
+        raise InputError("with a formula, write '0 +' for no intercept instead of intercept=.")
+    formula = parse_formula(first, frame, scope, reserved)
+    if formula.response is None:
+        raise InputError("the formula needs a response, as in 'bad ~ age + C(grade)'.")
+    return formula
+
+
+def _missing(
+    numbers: Mapping[str, np.ndarray], formula: Formula, found: building.Found
+) -> dict[str, np.ndarray]:
+    masks = {name: np.isnan(values) for name, values in numbers.items()}
+    for product in formula.terms:
+        mask = building.missing_rows(found[expression] for expression in product)
+        if mask is not None:
+            masks[":".join(expression.name for expression in product)] = mask
+    return {name: np.flatnonzero(mask) for name, mask in masks.items() if mask.any()}
+
+
+def _target(outcome: Outcome, formula: Formula, given: Mapping[str, Any], frame: Frame) -> Target:
+    columns = {name: value if isinstance(value, str) else "" for name, value in given.items()}
+    offsets = [Expression.of_column(name) for name in [columns.get("offset")] if name]
+    return Target(
         outcome.name,
         outcome.event,
-        (*formula.offsets, *([Expression.of_column(given["offset"])] if named else [])),
-        "offset" in given and not named,
-        None
-        if "var_weights" not in given
-        else given["var_weights"]
-        if isinstance(given["var_weights"], str)
-        else "",
-        None if frame.array is None else frame.array.shape[1],
+        (*formula.offsets, *offsets),
+        loose_offset=columns.get("offset") == "",
+        var_weights=columns.get("var_weights"),
+        array_width=None if frame.array is None else frame.array.shape[1],
     )
-    matrix = building.build_matrix(terms, found, frame, rows)
-    return Study(settings, target, frame, rows, tuple(terms), matrix, response, extras, missing)
 
 
 def require_fittable(terms: Sequence[Term]) -> None:

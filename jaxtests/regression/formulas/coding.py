@@ -84,7 +84,9 @@ def learn(
     codes, size = found.codes[tally.rows], len(found.levels)
     counts = np.bincount(codes, tally.counts, size)
     used = np.flatnonzero(counts)
-    if len(used) > MOST_LEVELS or len(used) > max(_FEWEST_IDENTIFIERS, counts.sum() / 2):
+    if len(used) > MOST_LEVELS or len(used) > max(
+        _FEWEST_IDENTIFIERS, len(codes) / 2, counts.sum() / 2
+    ):
         raise InputError(
             f"{expression.name} has {len(used):,} levels in {len(codes):,} rows, so it looks like "
             f"an identifier, and each level would take a column. Leave it out, or group its levels "

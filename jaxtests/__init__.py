@@ -89,9 +89,12 @@ _ON_FIRST_USE = {
     **dict.fromkeys(["Selection", "stepwise"], "regression.selection"),
     "Scorecard": "regression.scorecards",
 }
+_SUBPACKAGES = ("classify", "decision", "optimal", "sequential")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"jaxtests.{name}")
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module 'jaxtests' has no attribute {name!r}")
     return getattr(importlib.import_module(f"jaxtests.{_ON_FIRST_USE[name]}"), name)

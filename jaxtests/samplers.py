@@ -5,15 +5,16 @@
 defaults to the parameters' own. Counts come back as floats.
 """
 
+import math
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtests.base import elementary, special
+from jaxtests.base import elementary, special, streams
 from jaxtests.base.runtime import Array
+from jaxtests.base.streams import Shape
 
 __all__ = [
     "beta",
@@ -26,23 +27,31 @@ __all__ = [
     "uniform",
 ]
 
-Shape = tuple[int, ...]
-
 _TINY = np.finfo(np.float64).tiny
 # Below this mean, counts are drawn by inversion; the rejection methods hold from 10.
 _INVERTED_BELOW = 200.0
+# Taylor series that hold to 2e-17 up to a quarter turn.
+_SINE, _COSINE = ([(-1) ** k / math.factorial(2 * k + odd) for k in range(11)] for odd in (1, 0))
 
 
 def uniform(key: Array, shape: Shape = ()) -> Array:
     """Uniform strictly between 0 and 1, so that logs of it and of its complement are finite."""
-    bits = jax.random.bits(key, shape, np.uint64) >> 12
+    bits = streams.bits(key, shape) >> 12
     one_to_two = lax.bitcast_convert_type(bits | np.float64(1).view(np.uint64), np.float64)
     return one_to_two - (1 - 2.0**-53)
 
 
 def normal(key: Array, shape: Shape = ()) -> Array:
-    """Standard normal."""
-    return np.sqrt(2) * lax.erf_inv(2 * uniform(key, shape) - 1)
+    """Standard normal, by Box and Muller's method, in pairs along the first axis."""
+    count, *rest = shape or (1,)
+    pairs = (-(-count // 2), *rest)
+    radius, turn = (uniform(part, pairs) for part in streams.split(key))
+    radius, half = jnp.sqrt(-2 * elementary.log(radius)), np.pi * (turn - 0.5)
+    # XLA's own sine and cosine are not vector code.
+    sine, cosine = (elementary.polynomial(series, half * half) for series in (_SINE, _COSINE))
+    sine *= half
+    both = jnp.concatenate([radius * 2 * sine * cosine, radius * (1 - 2 * sine * sine)])
+    return both[:count].reshape(shape)
 
 
 def log_gamma(key: Array, concentration: Array, shape: Shape = ()) -> Array:
@@ -53,7 +62,7 @@ def log_gamma(key: Array, concentration: Array, shape: Shape = ()) -> Array:
     shape = jnp.broadcast_shapes(shape, jnp.shape(concentration))
     boosted = concentration < 1
     d = jnp.asarray(concentration + boosted - 1 / 3, float)
-    main_key, boost_key = jax.random.split(key)
+    main_key, boost_key = streams.split(key)
 
     def propose(key: Array) -> tuple[Array, Array]:
         u, v = uniform(key, (2, *shape))
@@ -87,7 +96,7 @@ def poisson(key: Array, rate: Array, shape: Shape = ()) -> Array:
     """Poisson, by inversion or by Hörmann's transformed rejection."""
     rate = jnp.asarray(rate, float)
     shape, small = jnp.broadcast_shapes(shape, rate.shape), rate < _INVERTED_BELOW
-    inversion_key, rejection_key = jax.random.split(key)
+    inversion_key, rejection_key = streams.split(key)
     inverted = _invert(
         uniform(inversion_key, shape), jnp.exp(-rate), lambda k: rate / k, small & (rate >= 0)
     )
@@ -105,7 +114,7 @@ def binomial(key: Array, trials: Array, p: Array, shape: Shape = ()) -> Array:
     trials, p = jnp.asarray(trials, float), jnp.asarray(p, float)
     shape, rare = jnp.broadcast_shapes(shape, trials.shape, p.shape), jnp.minimum(p, 1 - p)
     small = trials * rare < _INVERTED_BELOW
-    inversion_key, rejection_key = jax.random.split(key)
+    inversion_key, rejection_key = streams.split(key)
     none = jnp.exp(trials * elementary.log1p(-rare))
     inverted = _invert(
         uniform(inversion_key, shape),
@@ -133,7 +142,7 @@ def binomial(key: Array, trials: Array, p: Array, shape: Shape = ()) -> Array:
 def negative_binomial(key: Array, mean: Array, dispersion: Array, shape: Shape = ()) -> Array:
     """Counts with variance `mean + dispersion * mean**2`; a dispersion of 0 is the Poisson."""
     shape = jnp.broadcast_shapes(shape, jnp.shape(mean), jnp.shape(dispersion))
-    mixing_key, count_key = jax.random.split(key)
+    mixing_key, count_key = streams.split(key)
     spread = jnp.where(dispersion == 0, 1.0, dispersion)
     mixing = jnp.where(dispersion == 0, 1.0, gamma(mixing_key, 1 / spread, shape) * spread)
     return poisson(count_key, mean * mixing, shape)
@@ -146,7 +155,7 @@ def _until_accepted(
 
     def retry(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         attempt, pending, values = state
-        proposals, accepted = propose(jax.random.fold_in(key, attempt))
+        proposals, accepted = propose(streams.fold_in(key, attempt))
         return attempt + 1, pending & ~accepted, jnp.where(pending, proposals, values)
 
     opening = jnp.array(0), wanted, jnp.full(wanted.shape, np.nan)

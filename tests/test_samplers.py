@@ -31,7 +31,7 @@ EXTREMES = {
 
 @functools.partial(jax.jit, static_argnums=2)
 def draw(model, params, count=DRAWS):
-    return model.draw(jax.random.key(7), params, count)
+    return model.draw(jax.random.key(7), params, (count,))
 
 
 def assert_fits(y, law):

@@ -12,6 +12,7 @@ WORKLOADS = [
     "power_study",
     "large_fit",
     "selection",
+    "paths",
     "gpu",
 ]
 

@@ -1,20 +1,18 @@
 """The batch engine: maps a function of one replicate over many, in tiles, on every core.
 
-Nothing else knows about tiles, threads, devices, keys or progress.
+With `lanes.py`, it is all that knows about tiles, threads and devices.
 """
 
-import contextlib
+import collections
 import functools
 import hashlib
 import itertools
 import operator
 import os
-import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,12 +20,14 @@ import numpy as np
 from jax import lax
 
 from jaxtests.base.data import pad
+from jaxtests.base.progress import Progress
 from jaxtests.base.runtime import Array, Tree, default_device, on_cpu
 from jaxtests.base.windows import cut, is_window, windowed
 from jaxtests.support.errors import InputError
 
 #: `kernel(shared, lane)`: what to compute for one replicate. It must be a module-level function.
 Kernel = Callable[[Tree, Tree], Tree]
+T = TypeVar("T")
 
 #: `jax.random.fold_in` wraps at this index.
 MOST_REPLICATES = 2**32
@@ -41,7 +41,6 @@ _WIDEST_GPU_TILE = 2**17
 # The share of a card's memory that a tile's working set is sized to; XLA's temporaries add to it.
 _GPU_SHARE = 1 / 16
 _ROUND = 2**16
-_QUIET_SECONDS = 2.0
 _WIDEST_SHARED = 1024
 # BLAS's thread count belongs to the whole process, so only one caller may change it at a time.
 _BLAS_LIMIT = threading.Lock()
@@ -63,22 +62,26 @@ class Tiling(NamedTuple):
 def choose_tiling(count: int, footprint: int) -> Tiling:
     """Tile `count` replicates that each keep about `footprint` numbers in use."""
     if on_cpu():
-        width = min(_power_of_two_below(_CACHE_NUMBERS / footprint), _WIDEST_CPU_TILE)
+        width = min(power_of_two_below(_CACHE_NUMBERS / footprint), _WIDEST_CPU_TILE)
         tiles = min(
-            _power_of_two_below(_CALL_NUMBERS / (width * footprint)), _MOST_PER_CALL // width
+            power_of_two_below(_CALL_NUMBERS / (width * footprint)), _MOST_PER_CALL // width
         )
-        return Tiling(width, tiles, _cores())
-    memory = (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 2**32)
-    fits = _power_of_two_below(memory * _GPU_SHARE / (8 * footprint))
+        return Tiling(width, tiles, cores())
+    fits = power_of_two_below(memory_share() / footprint)
     # A second thread prepares the next call while the card works.
-    return Tiling(min(fits, _WIDEST_GPU_TILE, _power_of_two_below(max(2 * count - 1, 1024))), 1, 2)
+    return Tiling(min(fits, _WIDEST_GPU_TILE, power_of_two_below(max(2 * count - 1, 1024))), 1, 2)
 
 
-def _power_of_two_below(limit: float) -> int:
+def memory_share() -> float:
+    """How many numbers a tile on a GPU may keep in use."""
+    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 2**32) * _GPU_SHARE / 8
+
+
+def power_of_two_below(limit: float) -> int:
     return 1 << max(int(limit).bit_length() - 1, 0)
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -115,6 +118,28 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "jaxtests")
 
 
+def in_threads(work: Callable[[Any], T], parts: Iterable[Any], threads: int) -> Iterator[T]:
+    """`work` on each part, in order. Few are queued, so Ctrl-C is prompt and memory constant."""
+    # JAX's settings can be local to the caller's thread.
+    device = default_device()
+
+    def as_caller(part: Any) -> T:
+        with jax.default_device(device), jax.enable_x64(True):
+            return work(part)
+
+    queued: collections.deque[Future[T]] = collections.deque()
+    try:
+        for part in parts:
+            queued.append(_pool(threads).submit(as_caller, part))
+            if len(queued) > 4 * threads:
+                yield queued.popleft().result()
+        while queued:
+            yield queued.popleft().result()
+    finally:
+        for future in queued:
+            future.cancel()
+
+
 class Call(NamedTuple):
     """One call's replicates. `indices` is padded to the call's size; the first are `wanted`."""
 
@@ -139,23 +164,12 @@ class Call(NamedTuple):
         return jax.tree.map(lambda array: array[self.indices], data)
 
 
-class Engine:
+class Engine(Progress):
     """Runs work on replicates 0 to `count - 1`, a round at a time so that memory stays constant."""
 
     def __init__(self, count: int, footprint: int, progress: bool | None = None) -> None:
-        self.count, self.tiling = count, choose_tiling(count, footprint)
-        self._progress = (
-            sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
-        )
-        self._advance: Callable[[int], None] | None = None
-        self._exits = contextlib.ExitStack()
-
-    def __enter__(self) -> "Engine":
-        self._began, self._reached = time.monotonic(), 0
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
+        super().__init__(count, progress)
+        self.tiling = choose_tiling(count, footprint)
 
     def rounds(self) -> Iterator[np.ndarray]:
         tiling = self.tiling
@@ -168,45 +182,19 @@ class Engine:
     def map(self, work: Callable[[Call], Tree], indices: np.ndarray) -> Tree:
         """Run `work` on every call that `indices` fill, and join the results on the host."""
         size, width = self.tiling.call, self.tiling.width
-        # JAX's settings can be local to the caller's thread.
-        device = default_device()
 
         def finish(part: np.ndarray) -> Tree:
-            with jax.default_device(device), jax.enable_x64(True):
-                results = work(Call(pad(part, size), len(part), width))
+            results = work(Call(pad(part, size), len(part), width))
             return jax.tree.map(lambda array: np.asarray(array)[: len(part)], results)
 
         # A short job is still shared between the threads, in calls that are not full.
         step = min(size, width * -(-len(indices) // (width * self.tiling.threads)))
         parts = [indices[first : first + step] for first in range(0, len(indices), step)]
-        futures = [_pool(self.tiling.threads).submit(finish, part) for part in parts]
-        try:
-            for part, future in zip(parts, futures, strict=True):
-                future.result()
-                self._reached = max(self._reached, int(part[-1]) + 1)
-                self._show_progress()
-        finally:
-            # After Ctrl-C, only the calls already running are finished.
-            for future in futures:
-                future.cancel()
-        return join([future.result() for future in futures])
-
-    def _show_progress(self) -> None:
-        if self._advance is not None:
-            self._advance(self._reached)
-        elif (
-            self._progress
-            and time.monotonic() - self._began > _QUIET_SECONDS
-            and self._reached < self.count
-        ):
-            from rich.console import Console
-            from rich.progress import Progress
-
-            bar = self._exits.enter_context(Progress(console=Console(stderr=True), transient=True))
-            task = bar.add_task(
-                f"{self.count:,} replicates", total=self.count, completed=self._reached
-            )
-            self._advance = lambda reached: bar.update(task, completed=reached)
+        results = []
+        for part, result in zip(parts, in_threads(finish, parts, self.tiling.threads), strict=True):
+            results.append(result)
+            self.reach(int(part[-1]) + 1)
+        return join(results)
 
 
 def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width: int) -> tuple:
@@ -217,7 +205,7 @@ def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width
     """
     # A pass inside another would wait for ever for the threads and the lock that the outer holds.
     is_alone = width > _WIDEST_SHARED or getattr(_THREAD, "inside", False)
-    threads = 1 if is_alone else min(_cores(), -(-count // size))
+    threads = 1 if is_alone else min(cores(), -(-count // size))
     # Equal blocks, and the same number for each thread.
     each = 16 * -(-count // (16 * threads * -(-count // (size * threads))))
     blocks = [slice(first, min(first + each, count)) for first in range(0, count, each)]
@@ -237,7 +225,7 @@ def sum_over_blocks(work: Callable[[slice], tuple], count: int, size: int, width
         return share(0)
     with _BLAS_LIMIT, _blas().limit(limits=1, user_api="blas"):
         try:
-            others = _pool(_cores()).map(share, range(1, threads))
+            others = _pool(cores()).map(share, range(1, threads))
             return functools.reduce(_add, others, share(0))
         finally:
             stopped.set()

@@ -113,7 +113,7 @@ class Builtin(Model):
     that the log-likelihood is concave and its observed information equals the expected.
     """
 
-    #: `draw(key, params, rows)` or `draw(key, params, rows, x)`: a whole data set at once.
+    #: `draw(key, params, shape)` or `draw(key, params, shape, x)`: a whole data set at once.
     draw: Function
     linear: str | None = eqx.field(static=True)
     canonical: bool = eqx.field(static=True)
@@ -123,6 +123,14 @@ class Builtin(Model):
     ) -> None:
         super().__init__(*model, **hooks)
         self.draw, self.linear, self.canonical = draw, linear, canonical
+
+    @property
+    def arguments(self) -> dict[str, Tree]:
+        """What the call in `jt.models` that made this model was given."""
+        fixed = dict(self.draw.args[0])  # type: ignore[attr-defined]
+        if "cells" in fixed:
+            return {"categories": self.declared[0].labels or len(fixed["cells"])}
+        return fixed
 
 
 def _as_tree(function: Function, role: str) -> Function:

@@ -16,6 +16,7 @@ from jaxtests.base.model import Builtin, Function, Model, Support
 from jaxtests.base.parameters import Parameter, real
 from jaxtests.base.runtime import Array, Tree
 from jaxtests.base.space import Params, Space
+from jaxtests.base.streams import Shape, jax_keys
 from jaxtests.base.tracing import Traced, spec, trace
 from jaxtests.support.errors import InputError, ModelError, unknown
 
@@ -141,7 +142,7 @@ def bind(model: Model, space: Space, row: tuple[Tree, Tree], size: int) -> tuple
 
 
 def bind_sampler(model: Model, space: Space, x_row: Tree, settings: Tree) -> tuple[Function, Tree]:
-    """The model's sampler as `draw(key, params, rows[, x])`, and the shape of one drawn y."""
+    """The model's sampler as `draw(key, params, shape[, x])`, and the shape of one drawn y."""
     if settings is not None and not model.takes_settings:
         raise InputError("settings were given, but sample has no argument named settings.")
     if isinstance(model, Builtin):
@@ -169,9 +170,16 @@ def bind_sampler(model: Model, space: Space, x_row: Tree, settings: Tree) -> tup
 
 
 def _draw_by_row(
-    sample: Traced, extra: Tree, key: Array, params: Params, rows: int, x: Tree = None
+    sample: Traced, extra: Tree, key: Array, params: Params, shape: Shape, x: Tree = None
 ) -> Tree:
-    return jax.vmap(sample, (0, None, 0, None))(jax.random.split(key, rows), params, x, extra)
+    return at_random(lambda key, x: sample(key, params, x, extra), key, shape, x)
+
+
+def at_random(function: Function, key: Array, shape: Shape, x: Tree = None) -> Tree:
+    """`function(key, x)` with a key of its own at each entry of `shape`."""
+    keys = jax_keys(key, shape)
+    rows = jax.tree.map(lambda a: a.reshape(len(keys), *a.shape[len(shape) :]), x)
+    return jax.tree.map(lambda a: a.reshape(shape + a.shape[1:]), jax.vmap(function)(keys, rows))
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """What JAX is doing right now: its precision, its backend, and whether it is tracing."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -64,6 +65,13 @@ def while_loop(xp: Any, going: Callable[[T], Array], advance: Callable[[T], T], 
 def default_device() -> Any:
     """The device or platform that the caller chose with `jax.default_device`, if any."""
     return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
+@functools.cache
+def host_device() -> Any:
+    """The CPU, for small or host-bound work; unless JAX was told to use only other platforms."""
+    platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
+    return jax.devices("cpu" if not platforms or "cpu" in platforms else None)[0]
 
 
 def on_cpu() -> bool:

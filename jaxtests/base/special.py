@@ -15,6 +15,8 @@ HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # B(2k) for k = 1 to 7, the coefficients of the asymptotic series, which hold to 1e-16 from 10 up.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _ASYMPTOTIC_FROM = 10
+#: log Gamma(x) less Stirling's approximation is this series in 1 / x**2, over x.
+STIRLING_SERIES = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, start=1)]
 
 
 def _trigamma(x: Array) -> Array:
@@ -50,8 +52,7 @@ def stirling_remainder(u: Array) -> Array:
     x = 1 / jnp.where(large, 1.0, u)
     direct = gammaln(x) - (x - 0.5) * log(x) + x - HALF_LOG_TWO_PI
     small = jnp.where(large, u, 0.0)
-    coefficients = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, start=1)]
-    return jnp.where(large, small * polynomial(coefficients, small * small), direct)
+    return jnp.where(large, small * polynomial(STIRLING_SERIES, small * small), direct)
 
 
 def log_rising(count: Array, u: Array) -> Array:

@@ -154,7 +154,7 @@ def _from_draws(request: Request) -> tuple[Array, Array]:
     def add_block(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         index = block * _DRAW_BLOCK + np.arange(_DRAW_BLOCK)
         x = jax.tree.map(lambda column: column[index % count], rows.x)
-        y = draw(jax.random.fold_in(key, block), params, _DRAW_BLOCK, *covariates(x))
+        y = draw(jax.random.fold_in(key, block), params, (_DRAW_BLOCK,), *covariates(x))
         y = jax.tree.map(lambda drawn, like: drawn.astype(like.dtype), y, rows.y)
         drawn = likelihood_of(problem, Rows(y, x, (index < wanted).astype(float))).at(point.theta)
         return sums[0] + drawn.gradient, sums[1] + drawn.information

@@ -63,7 +63,7 @@ def simulate(simulator: Simulator, index: Array) -> Lane:
         simulator.layout.unflatten(simulator.truth),
         replicate_key(simulator.root, index, _Y_BLOCK),
     )
-    y = simulator.draw(key, params, size, *covariates(data.merge(x, simulator.x)))
+    y = simulator.draw(key, params, (size,), *covariates(data.merge(x, simulator.x)))
     seed = jax.random.key_data(replicate_key(simulator.root, index, _INFORMATION_BLOCK))
     return Lane(
         _padded(data.cast(y, simulator.dtypes[0]), simulator.weights), x, simulator.starts, seed

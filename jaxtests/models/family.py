@@ -11,6 +11,7 @@ from jaxtests.base.model import Builtin, Function, Model, Support
 from jaxtests.base.parameters import Parameter
 from jaxtests.base.runtime import Array, is_concrete, namespace
 from jaxtests.base.space import Params
+from jaxtests.base.streams import Shape
 from jaxtests.support.errors import ModelError
 
 #: The nonzero entries of a symmetric matrix, by pairs of parameter names.
@@ -64,11 +65,11 @@ class Family:
     def _logpdf(self, fixed: Params, params: Params, y: Array, *x: Array) -> Array:
         return self.logpdf(jnp.asarray(y, float), *x, **_as_arrays(fixed | params))
 
-    def _draw(self, fixed: Params, key: Array, params: Params, rows: int, *x: Array) -> Array:
-        return self.draw(key, (rows,), *x, **_as_arrays(fixed | params)).astype(float)
+    def _draw(self, fixed: Params, key: Array, params: Params, shape: Shape, *x: Array) -> Array:
+        return self.draw(key, shape, *x, **_as_arrays(fixed | params)).astype(float)
 
     def _sample(self, fixed: Params, key: Array, params: Params, *x: Array) -> Array:
-        return self._draw(fixed, key, params, 1, *(jnp.asarray(row)[None] for row in x))[0]
+        return self._draw(fixed, key, params, (1,), *(jnp.asarray(row)[None] for row in x))[0]
 
     def _start(self, fixed: Params, *data: Array) -> Params:
         assert self.start is not None

@@ -7,11 +7,13 @@ import numpy as np
 if TYPE_CHECKING:
     import pandas as pd
 
-# Label, colour (from Okabe and Ito's colour-blind-safe set) and marker.
+# Okabe and Ito's colour-blind-safe set.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Label, colour and marker.
 _STYLES = {
-    "lr": ("LR", "#0072B2", "o"),
-    "score": ("score", "#D55E00", "s"),
-    "wald": ("Wald", "#009E73", "^"),
+    "lr": ("LR", _COLOURS[0], "o"),
+    "score": ("score", _COLOURS[1], "s"),
+    "wald": ("Wald", _COLOURS[2], "^"),
 }
 _Z = 1.959964
 
@@ -20,10 +22,37 @@ def label(test: str) -> str:
     return _STYLES[test][0]
 
 
-def new_axes() -> Any:
+def colour(number: int) -> str:
+    return _COLOURS[number % len(_COLOURS)]
+
+
+def new_axes(across: int = 1) -> Any:
     import matplotlib.pyplot as plt
 
-    return plt.subplots(figsize=(5.5, 4), layout="constrained")[1]
+    return plt.subplots(1, across, figsize=(1 + 4.5 * across, 4), layout="constrained")[1]
+
+
+def finish(ax: Any, *, legend: bool = True) -> Any:
+    """Give axes the common look. Labels in the legend are text, never mathematics."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="0.92", linewidth=0.6)
+    ax.set_axisbelow(True)
+    if legend:
+        for text in ax.legend(frameon=False, fontsize="small").get_texts():
+            text.set_parse_math(False)
+    return ax
+
+
+def banded(
+    ax: Any, x: Any, y: Any, se: Any, most: float, colour: str, name: str, marker: str | None
+) -> None:
+    """A curve that lies between 0 and `most`, with its 95% Monte Carlo band."""
+    ax.plot(x, y, color=colour, marker=marker, markersize=4, linewidth=1.4, label=name)
+    if len(x) > 1:
+        low, high = np.maximum(y - _Z * se, 0), np.minimum(y + _Z * se, most)
+        ax.fill_between(x, low, high, color=colour, alpha=0.22, linewidth=0)
+    else:
+        ax.errorbar(x, y, _Z * se, color=colour, capsize=3)
 
 
 def rate_curves(
@@ -35,19 +64,8 @@ def rate_curves(
     """
     for test, rows in rates.sort_values(along, kind="stable").groupby("test"):
         name, colour, marker = _STYLES[str(test)]
-        x, rate, reach = rows[along].to_numpy(), rows["rate"].to_numpy(), _Z * rows["se"].to_numpy()
-        ax.plot(x, rate, color=colour, marker=marker, markersize=4, linewidth=1.4, label=name)
-        if len(x) > 1:
-            ax.fill_between(
-                x,
-                np.maximum(rate - reach, 0),
-                np.minimum(rate + reach, 1),
-                color=colour,
-                alpha=0.22,
-                linewidth=0,
-            )
-        else:
-            ax.errorbar(x, rate, reach, color=colour, capsize=3)
+        x, rate, se = (rows[column].to_numpy() for column in (along, "rate", "se"))
+        banded(ax, x, rate, se, 1, colour, name, marker)
         if rows["failed"].any():
             ax.plot(
                 x,
@@ -69,6 +87,4 @@ def rate_curves(
     elif nominal is not None:
         ax.axhline(nominal, **line)
     ax.set_ylim(bottom=0)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(color="0.92", linewidth=0.6)
-    ax.set_axisbelow(True)
+    finish(ax, legend=False)

@@ -14,7 +14,7 @@ from jaxtests.base.data import bucket
 from jaxtests.base.engine import sum_over_blocks
 from jaxtests.base.likelihood import slope
 from jaxtests.base.matrix import Index, block_rows
-from jaxtests.base.runtime import Array
+from jaxtests.base.runtime import Array, host_device
 from jaxtests.base.windows import aligned
 from jaxtests.models.responses import GlmFamily
 
@@ -173,12 +173,5 @@ def _block(
     vectors, packed[-1] = packed[:-1].reshape(3, size), alpha
     vectors[0, :count], vectors[1, :count], vectors[2, :count] = eta, y, weights
     vectors[:, count:] = 0.0
-    with jax.default_device(_host_device()):
+    with jax.default_device(host_device()):
         return np.asarray(_weighted(terms, family, packed))[:, :count]
-
-
-@functools.cache
-def _host_device() -> Any:
-    """The CPU, as the rows are in its memory; unless JAX was told to use only other platforms."""
-    platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
-    return jax.devices("cpu" if not platforms or "cpu" in platforms else None)[0]

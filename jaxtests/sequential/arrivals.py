@@ -1,0 +1,85 @@
+"""Observations as users pass them to a monitor, checked and packed one to a row."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxtests.base import data
+from jaxtests.base.model import Builtin
+from jaxtests.base.rule import Rule
+from jaxtests.inference.analysis import covariate_columns
+from jaxtests.sequential.experiments import AbTest
+from jaxtests.sequential.steppers import ARM_AND_VALUE, NUMBER, Observation
+from jaxtests.support.errors import InputError, unknown
+
+_SCALARS = (float, int, np.floating, np.integer, np.bool_)
+
+
+def plain_row(rule: Rule) -> Observation:
+    return ARM_AND_VALUE if isinstance(rule, AbTest) else NUMBER, None
+
+
+def as_table(rule: Rule, y: Any, x: Any, row: Observation | None) -> tuple[np.ndarray, Observation]:
+    """The table, and the shape of one observation, which must be `row` if that is known."""
+    if isinstance(rule, AbTest):
+        return _with_arms(rule, y, x), plain_row(rule)
+    if x is None and (row is None or row[0] is NUMBER) and _is_plain(rule, y):
+        return np.array([[y]], float), (NUMBER, None)
+    model = getattr(rule, "model", None)
+    y, x = data.as_columns(y, "y"), covariate_columns(model, x)[0]  # type: ignore[arg-type]
+    if y is None:
+        raise InputError("update needs an observation; got None.")
+    if any(column.ndim == 0 for column in jax.tree.leaves(y)):
+        y, x = jax.tree.map(lambda a: np.asarray(a)[None], (y, x))
+    if not any(column.size for column in jax.tree.leaves(y)):
+        return np.zeros((0, 1)), row or (NUMBER, None)
+    (count,) = data.common_shape(data.named(y, "y") + data.named(x, "x"), 1)
+    data.require_valid(y, x, rule.support)
+    given = data.one_row((y, x))
+    is_number = x is None and jax.tree.map(np.shape, given[0]) == ()
+    if row is not None and jax.tree.map(np.shape, given) != jax.tree.map(np.shape, row):
+        raise InputError(
+            f"one observation has the shape {jax.tree.map(np.shape, given)} here, but "
+            f"{jax.tree.map(np.shape, row)} before. The first axis is always observations."
+        )
+    if isinstance(model, Builtin) and (isinstance(y, dict) or y.ndim > 1):
+        raise InputError(f"the {model.name} model takes one number an observation; pass a flat y.")
+    columns = [np.asarray(a).reshape(count, -1) for a in jax.tree.leaves((y, x))]
+    table = columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
+    return table, row or ((NUMBER, None) if is_number and y.dtype == float else given)
+
+
+def _is_plain(rule: Rule, value: Any) -> bool:
+    """Whether this is one valid number for a built-in rule; the general check takes far longer."""
+    if not (isinstance(value, _SCALARS) and math.isfinite(value) and rule.recipe):
+        return False
+    support = rule.support
+    return support is None or bool(support.contains(np.float64(value)))
+
+
+def _with_arms(rule: AbTest, y: Any, x: Any) -> np.ndarray:
+    names = y.columns if hasattr(y, "columns") else y if isinstance(y, Mapping) else ()
+    if x is not None or "arm" not in names or "value" not in names:
+        raise InputError(
+            "an A/B test takes {'arm': ..., 'value': ...} or a frame with those columns, in the "
+            "order of arrival. For the totals of a period, use update_counts or update_summary."
+        )
+    arm, value = y["arm"], y["value"]
+    if isinstance(arm, str) and arm in rule.arms and _is_plain(rule, value):
+        return np.array([[rule.arms.index(arm), value]], float)
+    values = np.atleast_1d(data.as_columns(value, "value"))
+    arms = np.asarray(arm).astype(str)
+    if values.ndim > 1 or arms.shape not in ((), values.shape):
+        raise InputError("arm and value must be flat, and equally long.")
+    if not arms.shape and len(values) > 1:
+        raise InputError("give each value's arm, in the order of arrival; or a period's totals.")
+    data.require_valid(values, None, rule.support)
+    found, codes = np.unique(arms, return_inverse=True)
+    for name in found:
+        if name not in rule.arms:
+            raise InputError(f"{unknown('arm', str(name), rule.arms)} Name the arms in ab_test.")
+    indices = np.array([rule.arms.index(name) for name in found], float)
+    return np.column_stack([indices[codes].ravel(), values])

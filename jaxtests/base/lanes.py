@@ -25,7 +25,7 @@ BLOCK = 16
 LONGEST_ROUND = 1024
 
 # What it costs to drop the stopped lanes after a round, in steps of one lane.
-_ROUND_COST = 8
+_ROUND_COST = 20
 _NARROWING = 16
 # Idle lanes may waste about as many operations as it takes to compile a narrower tile.
 _COMPILE_OPERATIONS = 5e9
@@ -49,8 +49,8 @@ Kernel = Callable[[Tree, Tile, Tree], tuple[Tree, Array, Tree, Tree]]
 
 
 class Collector(Protocol):
-    def add(self, first: int, sums: Tree, indices: Array, results: Tree, count: int) -> None:
-        """Take in one call's sums, and the results of its first `count` lanes."""
+    def add(self, numbers: Array, sums: Tree, indices: Array, results: Tree) -> None:
+        """Take in one call. `numbers` are its live lanes, its first step and its steps."""
 
 
 C = TypeVar("C", bound=Collector)
@@ -78,8 +78,8 @@ class _Sizes(NamedTuple):
 def _sizes(count: int, footprint: int) -> _Sizes:
     if on_cpu():
         width = min(power_of_two_below(2**16 / footprint), 1024)
-        shares = cores() * -(-count // (cores() * 128 * width))
-        return _Sizes(width, 16 * width, width * -(-count // (shares * width)), cores())
+        shares = cores() * -(-count // (cores() * 256 * width))
+        return _Sizes(width, 32 * width, width * -(-count // (shares * width)), cores())
     fits = power_of_two_below(4 * memory_share() / footprint)
     call = min(fits, 2**23, 8 ** math.ceil(math.log(max(count, 2**12), 8)))
     return _Sizes(min(call, 2**20), call, call, 2)
@@ -97,7 +97,7 @@ def advance(
         collected = collector()
         kind = _HostLanes if on_cpu() else _DeviceLanes
         lanes = kind(paths, first_index, min(sizes.share, count - first_index), sizes.call)
-        first, steps, width = 0, BLOCK, sizes.width
+        first, steps, width = 0, 2 * BLOCK, sizes.width
         while (before := lanes.count) and not abandoned.is_set():
             if before <= width // _NARROWING:
                 idle[0] += steps * width * paths.operations / (1 if on_cpu() else 100)
@@ -124,7 +124,7 @@ def _next_round(steps: int, before: int, after: int, width: int) -> int:
     """Balance the steps wasted on stopped lanes against the cost of dropping them."""
     hazard = math.log((before + 1) / (after + 0.5)) / steps
     best = math.sqrt(2 * _ROUND_COST * (1 + 8 * width / (after + 1)) / hazard)
-    return BLOCK * max(round(min(best, 4 * steps, LONGEST_ROUND) / BLOCK), 1)
+    return BLOCK * max(round(min(best, 3 * steps, LONGEST_ROUND) / BLOCK), 1)
 
 
 def _run_tiles(
@@ -187,7 +187,7 @@ class _HostLanes:
                 np.asarray,
                 _run_on_cpu(paths.kernel, width, paths.sums, paths.shared, lanes, numbers),
             )
-            collector.add(first, sums, lanes[1], results, count)
+            collector.add(numbers, sums, lanes[1], results)
             survivors = np.flatnonzero(going[:count])
             for whole, part in zip(
                 jax.tree.leaves(self._lanes), jax.tree.leaves((state, lanes[1])), strict=True
@@ -211,7 +211,7 @@ class _DeviceLanes:
         )
         self._lanes, count = _survivors((state, indices), going)
         sums, count = jax.device_get((sums, count))
-        collector.add(first, sums, indices, results, self.count)
+        collector.add(numbers, sums, indices, results)
         self.count = int(count)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from jaxtests import __version__
-from jaxtests.front.regression_commands import add_commands
+from jaxtests.front.commands import add_commands
 from jaxtests.support.errors import JaxtestsError
 from jaxtests.support.tables import printable
 
@@ -31,7 +31,9 @@ def _options(
 
 @app.command()
 def run(
-    config: Annotated[Path, typer.Argument(help="A TOML file: the model, the null and the grid.")],
+    config: Annotated[
+        Path, typer.Argument(help="A TOML file: the kind of study, the model and the grid.")
+    ],
     out: Annotated[
         Path, typer.Option(help="The folder for results.csv, results.parquet and report.html.")
     ],
@@ -39,7 +41,7 @@ def run(
         bool, typer.Option("--overwrite", help="Replace results that another config wrote there.")
     ] = False,
 ) -> None:
-    """Simulate the size and power of the three tests over a grid."""
+    """Run a study over a grid: the size and power of tests, or of stopping rules."""
     # Imported here so that --help does not wait for pandas and matplotlib.
     from jaxtests.front import output, sweep
 

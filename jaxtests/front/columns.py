@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxtests.front.datafiles import Cells, normalised
-from jaxtests.regression.formulas.expressions import NotNumbersError
 from jaxtests.support.errors import InputError, unknown
 
 _USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N", ".")
@@ -95,16 +94,21 @@ def as_frame(
     )
 
 
-def explained(error: NotNumbersError) -> InputError:
-    """The same fault, with the options that mend it."""
-    value = error.value
+def not_numbers(name: str, value: str, place: str) -> str:
+    """The fault, with the options that mend it."""
     remedy = next(
         remedy for pattern, remedy in _REMEDIES if re.fullmatch(pattern, value, re.DOTALL)
     )
-    return InputError(
-        f"the column {error.name!r} looks like numbers, but {error.place} has {value!r}. {remedy} "
-        "If the column is a factor, name it in --categorical."
-    )
+    return f"the column {name!r} looks like numbers, but {place} has {value!r}. {remedy}"
+
+
+def require_numbers(cells: Cells, notation: Notation, column: pd.Series) -> None:
+    if not pd.api.types.is_numeric_dtype(column):
+        for place, value in column.dropna().astype(str).drop_duplicates().items():
+            if _numbers(pa.chunked_array([[value]]), notation) is None:
+                raise InputError(
+                    not_numbers(str(column.name), value, f"{cells.places.name} {place}")
+                )
 
 
 def _typed(
@@ -122,11 +126,7 @@ def _typed(
         numbers = None if as_text else _numbers(values, notation)
         if numbers is None:
             return _text(values, as_text=as_text)
-        if (
-            cells.points_are_ambiguous
-            and notation.decimal is None
-            and pa.types.is_floating(numbers.type)
-        ):
+        if cells.points_are_ambiguous and notation.decimal is None:
             _refuse_ambiguous(name, values, cells)
         values = numbers
     is_whole = pa.types.is_integer(values.type) and values.null_count > 0

@@ -2,15 +2,16 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Any, TypeVar
 
 import pydantic
 
-from jaxtests.inference.jobs import InformationKind
 from jaxtests.support.errors import InputError, unknown
 
+Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 
-def _as_list(value: Any) -> Any:
+
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
@@ -36,51 +37,51 @@ class CovariatesSection(_Section):
 
 
 class Config(_Section):
+    """The keys that every kind of study has."""
+
+    kind: str = "power"
     title: str | None = None
     reps: Any = 10_000
-    alpha: Annotated[list[float], pydantic.BeforeValidator(_as_list)] = [0.05]
     seed: int = 0
-    information: str | None = None
     model: ModelSection
     covariates: CovariatesSection | None = None
-    null: dict[str, Any]
     truth: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     grid: dict[str, Any]
 
 
-_SECTIONS: dict[tuple[str | int, ...], type[_Section]] = {
-    (): Config,
-    ("model",): ModelSection,
-    ("covariates",): CovariatesSection,
+_SECTIONS: dict[str | int, type[_Section]] = {
+    "model": ModelSection,
+    "covariates": CovariatesSection,
 }
 
 
-def read(path: Path) -> tuple[Config, str]:
-    """The config and its text."""
+def read_toml(path: Path) -> tuple[dict[str, Any], str]:
+    """The content and its text."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        config = Config.model_validate(tomllib.loads(text))
+        return tomllib.loads(text), text
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"it is not valid TOML: {error}.") from None
+
+
+def validated(schema: type[Schema], content: dict[str, Any]) -> Schema:
+    try:
+        return schema.model_validate(content)
     except pydantic.ValidationError as error:
         # An unknown key comes first: it is usually the misspelling of one that is missing.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise InputError("\n".join(map(_describe, faults))) from None
-    if config.information not in (None, *get_args(InformationKind)):
-        raise InputError(
-            f"information: {unknown('kind', config.information, get_args(InformationKind))}"
-        )
-    return config, text
+        raise InputError("\n".join(_describe(fault, schema) for fault in faults)) from None
 
 
-def _describe(fault: Any) -> str:
+def _describe(fault: Any, schema: type[pydantic.BaseModel]) -> str:
     *section, last = fault["loc"]
     key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
     if fault["type"] == "extra_forbidden":
-        return f"{key}: {unknown('key', last, _SECTIONS[tuple(section)].model_fields)}"
+        fields = (_SECTIONS[section[0]] if section else schema).model_fields
+        return f"{key}: {unknown('key', last, fields)}"
     if fault["type"] == "missing":
         return f"{key}: this key is required."
     if fault["type"] in ("model_type", "dict_type"):

@@ -1,4 +1,4 @@
-"""The model and covariates that a config names, from the built-ins or the user's Python files."""
+"""The model, covariates and rules that a config names, from the built-ins or the user's Python files."""
 
 import inspect
 import runpy
@@ -6,18 +6,21 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from jaxtests import models
 from jaxtests.base.model import Model
+from jaxtests.base.rule import Rule
 from jaxtests.front.config import Config
 from jaxtests.support.errors import InputError, unknown
+
+T = TypeVar("T")
 
 
 class Loader:
     """Runs each file that a config names once. Paths are relative to the config's folder."""
 
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, folder: Path, config: Config | None = None) -> None:
         self._config, self._folder = config, folder
         self._variables: dict[Path, dict[str, Any]] = {}
 
@@ -33,9 +36,10 @@ class Loader:
         }
 
     def model(self) -> Model:
+        assert self._config is not None
         section = self._config.model
         if section.file is not None:
-            found = self._find("model", "name", section.file, section.name)
+            found = self.find("model.file", "model.name", section.file, section.name)
         elif section.name in models.__all__:
             found = getattr(models, section.name)
         else:
@@ -43,20 +47,27 @@ class Loader:
                 f"model.name: {unknown('built-in model', section.name, models.__all__)} "
                 "For a model of your own, give model.file too."
             )
-        if isinstance(found, Model) and section.args:
-            raise InputError(f"model.args: {section.name} is already a model and takes none.")
-        if not isinstance(found, Model):
+        return self.made(Model, found, section.name, "model.args", section.args)
+
+    @staticmethod
+    def made(kind: type[T], found: Any, name: str, key: str, arguments: dict[str, Any]) -> T:
+        """`found` if it is of this kind; otherwise what it returns for the arguments under `key`."""
+        what = kind.__name__
+        if isinstance(found, kind) and arguments:
+            raise InputError(f"{key}: {name} is already a {what.lower()} and takes no arguments.")
+        if callable(found) and not isinstance(found, kind):
             accepted = inspect.signature(found).parameters
             if all(parameter.kind != parameter.VAR_KEYWORD for parameter in accepted.values()):
-                for name in section.args.keys() - accepted:
-                    raise InputError(f"model.args.{name}: {unknown('argument', name, accepted)}")
-            found = _call("model.args", found, **section.args)
-        if not isinstance(found, Model):
-            raise InputError(f"model.name: {section.name} must be a jt.Model, or return one.")
+                for other in arguments.keys() - accepted:
+                    raise InputError(f"{key}.{other}: {unknown('argument', other, accepted)}")
+            found = _call(key, found, **arguments)
+        if not isinstance(found, kind):
+            raise InputError(f"{name} must be a {what}, or return one.")
         return found
 
     def covariates(self) -> Callable[[int], Any]:
         """A function from n to what `power` takes as `x`."""
+        assert self._config is not None
         section = self._config.covariates
         if section is None:
             return lambda _: None
@@ -64,30 +75,31 @@ class Loader:
         if file is None or (section.sampler is None) == (section.design is None):
             raise InputError("covariates: give a file, and either a sampler or a design in it.")
         if section.design is not None:
-            design = self._find("covariates", "design", file, section.design)
+            design = self.find("covariates.file", "covariates.design", file, section.design)
             return lambda n: _call("covariates.design", design, n)
-        sampler = self._find("covariates", "sampler", file, str(section.sampler))
+        sampler = self.find("covariates.file", "covariates.sampler", file, str(section.sampler))
         return lambda _: sampler
 
-    def _find(self, section: str, key: str, file: Path, name: str) -> Any:
+    def find(self, file_key: str, key: str, file: Path, name: str) -> Any:
         path = self._folder / file
         if file not in self._variables:
             if not path.is_file():
                 nearby = [other.name for other in sorted(path.parent.glob("*.py"))]
                 raise InputError(
-                    f"{section}.file: in {path.parent}, {unknown('file', path.name, nearby)}"
+                    f"{file_key}: in {path.parent}, {unknown('file', path.name, nearby)}"
                 )
             # As when Python runs a script, the file can import its neighbours.
             sys.path.insert(0, str(path.parent))
-            self._variables[file] = _call(f"{section}.file", runpy.run_path, str(path))
+            self._variables[file] = _call(file_key, runpy.run_path, str(path))
         usable = {
             variable: value
             for variable, value in self._variables[file].items()
-            if (callable(value) or isinstance(value, Model)) and not variable.startswith("__")
+            if (callable(value) or isinstance(value, Model | Rule))
+            and not variable.startswith("__")
         }
         if name not in usable:
             raise InputError(
-                f"{section}.{key}: in {file}, {unknown('model or function', name, usable)}"
+                f"{key}: in {file}, {unknown('model, rule or function', name, usable)}"
             )
         return usable[name]
 

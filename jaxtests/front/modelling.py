@@ -6,15 +6,16 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from jaxtests.front.columns import Notation, as_frame, explained
-from jaxtests.front.datafiles import Cells, Layout, normalised, read_cells
+from jaxtests.front.columns import as_frame, not_numbers
+from jaxtests.front.datafiles import normalised
 from jaxtests.front.exports import as_csv, as_json
+from jaxtests.front.requests import Request
 from jaxtests.regression.fits import GlmFit, glm
 from jaxtests.regression.formulas.coding import Factor
 from jaxtests.regression.formulas.expressions import Expression, NotNumbersError
@@ -33,84 +34,34 @@ _KEYWORD = re.compile(
 )
 
 
-@dataclasses.dataclass
-class Request:
-    """A command's options, taken one group at a time."""
-
-    options: dict[str, Any]
-
-    def cells(self) -> Cells:
-        return read_cells(
-            self.options["file"], Layout(*(self.options[name] for name in Layout._fields))
-        )
-
-    def notation(self) -> Notation:
-        return Notation._make(self.options[name] for name in Notation._fields)
-
-    def names(self, option: str, columns: Collection[str]) -> list[str]:
-        """The values of a repeatable option. Commas separate them, unless in a column or a call."""
-        return [
-            name.strip()
-            for entry in map(normalised, self.options[option] or ())
-            for name in ([entry] if entry in columns or "(" in entry else entry.split(","))
-        ]
-
-    def columns(self, option: str, cells: Cells) -> list[str]:
-        names = self.names(option, cells.columns)
-        for name in set(names) - cells.columns.keys():
-            raise InputError(f"--{option} names an {unknown('column', name, cells.columns)}")
-        return names
-
-    def pairs(self, option: str, example: str) -> dict[str, str]:
-        parts = [normalised(entry).rpartition("=") for entry in self.options[option] or ()]
-        if not all(name for name, _, _ in parts):
-            raise InputError(f"write --{option} as NAME=VALUE, such as {example}.")
-        return {name.strip(): value.strip() for name, _, value in parts}
-
-    def claim(self, option: str) -> Path | None:
-        """The file to write, checked before any computing so that nothing is lost."""
-        path = self.options[option]
-        if path is None:
-            return None
-        if not path.parent.is_dir() or path.is_dir():
-            raise InputError(f"--{option} must be a file in a folder that exists; got {path}.")
-        inputs = [self.options[name] for name in ("file", "fit") if name in self.options]
-        if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-            raise InputError(f"--{option} {path} is an input of this command; choose another name.")
-        if path.exists() and not self.options["overwrite"]:
-            raise InputError(f"{path} exists. Choose another --{option}, or pass --overwrite.")
-        return path
-
-    def model(self) -> tuple[str | Formula, pd.DataFrame, dict[str, Any]]:
-        """The arguments of `glm`."""
-        options = self.options
-        if (options["formula"] is None) == (options["target"] is None):
-            raise InputError("give either a formula, such as 'bad ~ age + C(grade)', or --target.")
-        cells = self.cells()
-        categorical, excluded = self.columns("categorical", cells), self.columns("exclude", cells)
-        kept = cells.columns.keys() - excluded
-        frame = as_frame(cells, self.notation(), categorical=categorical, only=kept)
-        given = {
-            name: options[name]
-            for name in GlmOptions.__annotations__
-            if options.get(name) is not None
-        }
-        given = {k: normalised(v) if isinstance(v, str) else v for k, v in given.items()}
-        given["ref_levels"] = self.pairs("reference", "grade=B")
-        with contextlib.suppress(KeyError, ValueError):
-            given["dispersion"] = float(given["dispersion"])
-        if options["formula"] is not None:
-            return normalised(options["formula"]), frame, given
-        # Built as terms, not as text, so that no column's name can be read as a formula.
-        target = normalised(options["target"])
-        if target not in frame:
-            raise InputError(f"--target names an {unknown('column', target, frame.columns)}")
-        used = {
-            target,
-            *(given.get(n) for n in ("trials", "offset", "freq_weights", "var_weights")),
-        }
-        terms = [(Expression.of_column(name),) for name in frame.columns if name not in used]
-        return Formula(Expression.of_column(target), [(), *terms], []), frame, given
+def _model(request: Request) -> tuple[str | Formula, pd.DataFrame, dict[str, Any]]:
+    """The arguments of `glm`."""
+    options = request.options
+    if (options["formula"] is None) == (options["target"] is None):
+        raise InputError("give either a formula, such as 'bad ~ age + C(grade)', or --target.")
+    cells = request.cells()
+    categorical, excluded = request.columns("categorical", cells), request.columns("exclude", cells)
+    kept = cells.columns.keys() - excluded
+    frame = as_frame(cells, request.notation(), categorical=categorical, only=kept)
+    given = {
+        name: options[name] for name in GlmOptions.__annotations__ if options.get(name) is not None
+    }
+    given = {k: normalised(v) if isinstance(v, str) else v for k, v in given.items()}
+    given["ref_levels"] = request.pairs("reference", "grade=B")
+    with contextlib.suppress(KeyError, ValueError):
+        given["dispersion"] = float(given["dispersion"])
+    if options["formula"] is not None:
+        return normalised(options["formula"]), frame, given
+    # Built as terms, not as text, so that no column's name can be read as a formula.
+    target = normalised(options["target"])
+    if target not in frame:
+        raise InputError(f"--target names an {unknown('column', target, frame.columns)}")
+    used = {
+        target,
+        *(given.get(n) for n in ("trials", "offset", "freq_weights", "var_weights")),
+    }
+    terms = [(Expression.of_column(name),) for name in frame.columns if name not in used]
+    return Formula(Expression.of_column(target), [(), *terms], []), frame, given
 
 
 @contextlib.contextmanager
@@ -119,24 +70,27 @@ def in_command_words() -> Iterator[None]:
     try:
         yield
     except NotNumbersError as error:
-        raise explained(error) from None
+        fault = not_numbers(error.name, error.value, error.place)
+        raise InputError(f"{fault} If the column is a factor, name it in --categorical.") from None
     except JaxtestsError as error:
         message = _as_options(str(error)).replace("Leave it out,", "Leave it out (--exclude),")
         raise InputError(message) from None
 
 
+@in_command_words()
 def run_glm(request: Request) -> str:
     save = request.claim("save")
-    formula, frame, options = request.model()
+    formula, frame, options = _model(request)
     with _without_warnings():
         fit = glm(formula, frame, **options)
     frames = {"drop1": fit.drop1()} if request.options["drop1"] else {}
     return _report(request, fit, save, fit.table(), {}, frames)
 
 
+@in_command_words()
 def run_stepwise(request: Request) -> str:
     save, given = request.claim("save"), request.options
-    formula, frame, options = request.model()
+    formula, frame, options = _model(request)
     rules = {
         name: given[name]
         for name in ("direction", "entry", "stay", "hierarchy", "max_terms", "criterion", "fast")
@@ -165,6 +119,7 @@ def run_stepwise(request: Request) -> str:
     return _report(request, selection.fit, save, selection.table(), record, frames)
 
 
+@in_command_words()
 def run_predict(request: Request) -> str:
     out, given = request.claim("out"), request.options
     if out is not None and out.suffix.lower() not in (".csv", ".parquet"):

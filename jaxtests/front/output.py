@@ -10,8 +10,8 @@ import pandas as pd
 
 from jaxtests import __version__
 from jaxtests.front import report
+from jaxtests.front.exports import as_csv
 from jaxtests.front.sweep import Sweep
-from jaxtests.inference.statistics import TESTS
 from jaxtests.support.errors import InputError
 from jaxtests.support.files import write_atomically
 from jaxtests.support.tables import Table
@@ -57,33 +57,7 @@ def write(folder: Path, sweep: Sweep, results: pd.DataFrame) -> Table:
     stored.to_parquet(parquet, index=False)
     # The numbers come first, so that they survive any failure to draw.
     write_atomically(folder / "results.parquet", parquet.getvalue())
-    write_atomically(folder / "results.csv", results.to_csv(index=False).encode())
-    table = _summary(sweep, results)
-    write_atomically(folder / "report.html", report.render(sweep, results, table).encode())
+    write_atomically(folder / "results.csv", as_csv(results).encode())
+    table, sections = sweep.plan.summary(sweep.title, results), sweep.plan.sections(results)
+    write_atomically(folder / "report.html", report.render(table, sections, sweep.sources).encode())
     return table
-
-
-def _summary(sweep: Sweep, results: pd.DataFrame) -> Table:
-    """One row for each cell and level, with the tests side by side."""
-    by_test = {test: results[results["test"] == test] for test in TESTS}
-    first = by_test[TESTS[0]]
-    columns = {axis.column: first[axis.column].tolist() for axis in sweep.axes}
-    columns["measures"] = ["size" if is_size else "power" for is_size in first["null_true"]]
-    columns["alpha"] = first["alpha"].tolist()
-    for test, rows in by_test.items():
-        columns[f"{test} (se)"] = [
-            f"{rate:.4f} ({se:.4f})" + (f" to {high:.4f}, {failed:,} failed" if failed else "")
-            for rate, se, high, failed in zip(
-                rows["rate"], rows["se"], rows["rate_high"], rows["failed"], strict=True
-            )
-        ]
-    notes = [
-        f"Rejection rates over {first['reps'].iloc[0]:,} replicates a cell, "
-        "with critical values from chi-square.",
-        f"Score test information: {'; '.join(results['score_information'].unique())}.",
-    ]
-    if results["failed"].any():
-        notes.append(
-            "Where replicates gave no statistic, the range runs from none of them rejecting to all."
-        )
-    return Table(sweep.title, columns, notes)

@@ -26,8 +26,10 @@ def as_table(rule: Rule, y: Any, x: Any, row: Observation | None) -> tuple[np.nd
     """The table, and the shape of one observation, which must be `row` if that is known."""
     if isinstance(rule, AbTest):
         return _with_arms(rule, y, x), plain_row(rule)
-    if x is None and (row is None or row[0] is NUMBER) and _is_plain(rule, y):
-        return np.array([[y]], float), (NUMBER, None)
+    is_single = len(y) == 1 if isinstance(y, list) else getattr(y, "shape", None) == (1,)
+    only = next(iter(y)) if is_single else y
+    if x is None and (row is None or row[0] is NUMBER) and _is_plain(rule, only):
+        return np.array([[only]], float), (NUMBER, None)
     model = getattr(rule, "model", None)
     y, x = data.as_columns(y, "y"), covariate_columns(model, x)[0]  # type: ignore[arg-type]
     if y is None:
@@ -49,7 +51,9 @@ def as_table(rule: Rule, y: Any, x: Any, row: Observation | None) -> tuple[np.nd
         raise InputError(f"the {model.name} model takes one number an observation; pass a flat y.")
     columns = [np.asarray(a).reshape(count, -1) for a in jax.tree.leaves((y, x))]
     table = columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
-    return table, row or ((NUMBER, None) if is_number and y.dtype == float else given)
+    return table, row or (
+        (NUMBER, None) if is_number and (rule.recipe or y.dtype == float) else given
+    )
 
 
 def _is_plain(rule: Rule, value: Any) -> bool:

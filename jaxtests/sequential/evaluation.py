@@ -11,11 +11,11 @@ from jaxtests.base.rule import Rule
 from jaxtests.inference.jobs import Settings
 from jaxtests.sequential.characteristics import Characteristics, Comparison
 from jaxtests.sequential.identities import check_identity, identity_summand, identity_sums
-from jaxtests.sequential.recipes import revised, size
+from jaxtests.sequential.recipes import size
 from jaxtests.sequential.recursion import exact_stops
 from jaxtests.sequential.replays import KeptPaths
 from jaxtests.sequential.sources import Truth, World
-from jaxtests.sequential.steppers import MOST_OBSERVATIONS, bind_rule, require_rule
+from jaxtests.sequential.steppers import MOST_OBSERVATIONS, bind_rule, require_rule, revised
 from jaxtests.sequential.walking import Walk, run_paths
 from jaxtests.sequential.weighting import Importance, weighted_rate
 from jaxtests.sequential.ztests import PlannedLooks

@@ -4,6 +4,7 @@ Each mixes over alternatives centred on the null value, with the weight of `prio
 They work on NumPy and on JAX arrays.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,8 +17,9 @@ from jaxtests.base.special import STIRLING_SERIES
 
 # Stirling's series holds to 1e-13 from here.
 _LIFT = 6
-_ZOOMS, _ZOOM_POINTS = 9, 33
-_WIDEST_LOGIT = 60.0
+_ZOOMS, _ZOOM = 6, np.linspace(0, 1, 257)
+_SPLITS = np.linspace(0, 1, 1025)
+WIDEST_LOGIT = 60.0
 
 
 def _logs(*arrays: Array) -> Any:
@@ -38,6 +40,17 @@ def log_rise(count: Array, a: Array) -> Array:
     return stirling + series(1 / (z + count)) - series(1 / z) - logs.log(above / below)
 
 
+def rise_pull(count: Array, a: Array) -> Array:
+    """The sum of i / (a + i) for i below `count`, to about 1e-4: it only locates a minimum."""
+
+    def rest(x: Array) -> Array:
+        """digamma(x) less log(x + 3/2)."""
+        u = 1 / (x + 1.5) ** 2
+        return u * (1 / 24 - 7 / 960 * u) - (2 * x + 1) / (x * (x + 1))
+
+    return count - a * (elementary.log1p(count / (a + 1.5)) + rest(a + count) - rest(a))
+
+
 class Counts(NamedTuple):
     """Robbins' (1970) beta-binomial mixture, centred as by Howard et al. (2021)."""
 
@@ -50,35 +63,46 @@ class Counts(NamedTuple):
         n, k, prior = self
         return log_rise(k, prior * p) + log_rise(n - k, prior * (1 - p)) - log_rise(n, prior)
 
-    def _on_logits(self, logit: Array) -> Array:
+    def on_logits(self, logit: Array) -> Array:
         n, k, prior = self
         both = log_rise(k, prior * _expit(logit)) + log_rise(n - k, prior * _expit(-logit))
         return both - log_rise(n, prior)
 
-    def _centre(self) -> np.ndarray:
-        return lowest(self._on_logits, -_WIDEST_LOGIT, _WIDEST_LOGIT)[0]
-
     def least(self) -> Array:
-        return self._on_logits(self._centre())
+        return self.on_logits(_centre(self))
 
-    def limit(self, side: int) -> Callable[[Array], Array]:
-        """The function from a level of evidence to the rate on that side which reaches it."""
-        centre = self._centre()
+    def limits(self, side: int, levels: np.ndarray) -> np.ndarray:
+        """The rates on one side at which the evidence reaches these levels."""
+        centre, least, top = _centre(self), self.least(), levels.max()
+        end = _lowest(lambda logit: abs(self.on_logits(logit) - top), centre, side * WIDEST_LOGIT)
+        # The root of the excess over the least is nearly linear in the rate.
+        logits = centre + (end - centre) * _SPLITS
+        if abs(end - centre) > 1:
+            rates = _expit(centre) + (_expit(end) - _expit(centre)) * _SPLITS[1:-1]
+            with np.errstate(divide="ignore"):
+                between = np.clip(np.log(rates / (1 - rates)), -WIDEST_LOGIT, WIDEST_LOGIT)
+            logits = np.unique([*logits, *between])[::side]
+        roots = np.sqrt(np.maximum.accumulate(np.maximum(self.on_logits(logits) - least, 0.0)))
+        rates = np.interp(np.sqrt(np.maximum(levels - least, 0.0)), roots, _expit(logits))
+        return np.where((side < 0) & (self.successes <= 1), 0.0, rates)
 
-        def at(level: Array) -> Array:
-            inside, outside = centre + 0 * level, side * _WIDEST_LOGIT + 0 * level
-            for _ in range(46):
-                middle = (inside + outside) / 2
-                is_inside = self._on_logits(middle) < level
-                inside = np.where(is_inside, middle, inside)
-                outside = np.where(is_inside, outside, middle)
-            return _expit(outside) * (outside > -_WIDEST_LOGIT)
 
-        return at
+@functools.lru_cache(maxsize=8)
+def _centre(counts: Counts) -> float:
+    return _lowest(counts.on_logits, -WIDEST_LOGIT, WIDEST_LOGIT)
+
+
+def _lowest(function: Callable[[Array], Array], start: float, end: float) -> float:
+    """Where a function with one minimum is least, by ever finer grids; a tie goes to the `end`."""
+    for _ in range(_ZOOMS):
+        grid = end + (start - end) * _ZOOM
+        best = int(function(grid).argmin())
+        end, start = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(grid[best])
 
 
 def _expit(logit: Array) -> Array:
-    return 1 / (1 + np.exp(-logit))
+    return 1 / (1 + _logs(logit).exp(-logit))
 
 
 class Moments(NamedTuple):
@@ -97,11 +121,11 @@ class Moments(NamedTuple):
         return self.prior / (self.n + self.prior)
 
     def log_evidence(self, mean: Array) -> Array:
-        """Against this mean."""
+        """Against this mean. Values that are all the same are not normal, and give none."""
         xp, logs = namespace(self, mean), _logs(self, mean)
         explained = self.n * (self.mean - mean) ** 2
-        left = self.squares + self.shrinkage * explained
-        share = (1 - self.shrinkage) * explained / xp.where(left > 0, left, 1.0)
+        left = xp.where(self.squares > 0, self.squares + self.shrinkage * explained, np.inf)
+        share = (1 - self.shrinkage) * explained / left
         return self.least() + self.n / 2 * logs.log1p(share)
 
     def pull(self, mean: Array) -> Array:
@@ -113,17 +137,13 @@ class Moments(NamedTuple):
     def least(self) -> Array:
         return -_logs(self).log1p(self.n / self.prior) / 2
 
-    def limit(self, side: int) -> Callable[[Array], Array]:
-        """The function from a level of evidence to the mean on that side which reaches it."""
-
-        @np.errstate(all="ignore")
-        def at(level: Array) -> Array:
-            growth = np.expm1(2 * np.maximum(level - self.least(), 0.0) / self.n)
-            room = 1 - self.shrinkage * (1 + growth)
-            reach = np.sqrt(self.squares * growth / (room * self.n))
-            return self.mean + side * np.where(room > 0, reach, np.inf)
-
-        return at
+    @np.errstate(all="ignore")
+    def limits(self, side: int, levels: np.ndarray) -> np.ndarray:
+        """The means on one side at which the evidence reaches these levels."""
+        growth = np.expm1(2 * np.maximum(levels - self.least(), 0.0) / self.n)
+        room = 1 - self.shrinkage * (1 + growth)
+        reach = np.sqrt(self.squares * growth / (room * self.n))
+        return self.mean + side * np.where((room > 0) & (self.squares > 0), reach, np.inf)
 
 
 def with_one(moments: tuple[Array, Array, Array], y: Array, weight: Array) -> tuple[Array, ...]:
@@ -141,31 +161,9 @@ def with_totals(moments: tuple[Array, Array, Array], totals: Totals) -> tuple[Ar
     return n + totals.n, mean + share * gap, squares + totals.squares + n * share * gap**2
 
 
-def lowest(function: Callable[[Array], Array], low: Array, high: Array, zooms: int = _ZOOMS) -> Any:
-    """Where a function is least and its value there, by ever finer grids along a first axis."""
-    shape = np.shape(function(np.asarray((low + high) / 2)))
-    steps = np.linspace(0, 1, _ZOOM_POINTS).reshape(-1, *[1] * len(shape))
-    low, high = np.broadcast_to(low, shape), np.broadcast_to(high, shape)
-    for _ in range(zooms):
-        grid = low + (high - low) * steps
-        values = function(grid)
-        best = values.argmin(0)[None]
-        low, at, high = (
-            np.take_along_axis(grid, np.clip(best + j, 0, _ZOOM_POINTS - 1), 0)[0]
-            for j in (-1, 0, 1)
-        )
-    return at, values.min(0)
-
-
-def difference_limits(first: Any, second: Any, level: Array) -> tuple[Array, Array]:
+def difference_limits(first: Any, second: Any, level: float) -> tuple[float, float]:
     """The range of `second - first` over the pairs whose two evidences add up to below `level`."""
-
-    def end(side: int) -> Array:
-        of_first, of_second = first.limit(-side), second.limit(side)
-
-        def shortfall(own: Array) -> Array:
-            return -side * (of_second(level - own) - of_first(own))
-
-        return -side * lowest(shortfall, first.least(), level - second.least(), zooms=3)[1]
-
-    return end(-1), end(1)
+    low, high = first.least(), level - second.least()
+    own = low + (high - low) * np.sin(np.pi / 2 * _SPLITS) ** 2
+    below, above = (second.limits(side, level - own) - first.limits(-side, own) for side in (-1, 1))
+    return float(below.min()), float(above.max())

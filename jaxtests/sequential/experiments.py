@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -21,10 +20,11 @@ from jaxtests.base.rule import Totals, evidence_bounds
 from jaxtests.base.runtime import Array, Tree, any_lane, namespace
 from jaxtests.models.discrete import ZERO_OR_ONE
 from jaxtests.sequential.evidence import (
+    WIDEST_LOGIT,
     Counts,
     Moments,
     difference_limits,
-    log_rise,
+    rise_pull,
     with_one,
     with_totals,
 )
@@ -45,7 +45,7 @@ class AbTest(AlwaysValid):
     """The state is each arm's count, mean and sum of squares; see `ab_test`."""
 
     shares: Array
-    #: The weight of each arm's mixture, in observations: a row for the first arm, one for the other.
+    #: The weight of each mixture, in observations: a row for the control, and one for the others.
     priors: Array
     arms: tuple[str, ...] = eqx.field(static=True)
     metric: str = eqx.field(static=True)
@@ -62,29 +62,27 @@ class AbTest(AlwaysValid):
     def bounds(self, n: Array) -> tuple[Array, Array]:
         return evidence_bounds(self.alpha / (len(self.arms) - 1))
 
-    def pairs(self, state: Tree) -> Moments:
-        """The first arm above each of the others, a column for each comparison."""
-        columns = np.array([[0] * (len(self.arms) - 1), range(1, len(self.arms))])
-        xp = namespace(state)
-        return Moments(
-            *(xp.array([[a[j] for j in row] for row in columns]) for a in state), self.priors
-        )
+    def sides(self, state: Tree) -> tuple[Moments, Moments]:
+        """The control and the other arm, with an entry for each comparison."""
+        xp, others = namespace(state), len(self.arms) - 1
+        control = Moments(*(xp.broadcast_to(a[:1], (others,)) for a in state), self.priors[0])
+        return control, Moments(*(a[1:] for a in state), self.priors[1])
 
     def statistic(self, state: Tree, n: Array) -> Array:
-        pairs = self.pairs(state)
-        return _equal_rates(_counts(pairs)) if self.metric == "conversion" else _equal_means(pairs)
+        sides = self.sides(state)
+        if self.metric == "conversion":
+            return _equal_rates(*map(_counts, sides))
+        return _equal_means(*sides)
 
     def estimate(self, state: Tree, n: float) -> np.ndarray:
-        pairs = self.pairs(state)
-        return np.where(pairs.n.all(0), pairs.mean[1] - pairs.mean[0], np.nan)
+        control, other = self.sides(state)
+        return np.where(control.n * other.n > 0, other.mean - control.mean, np.nan)
 
     def interval(self, state: Tree, n: float) -> np.ndarray:
-        pairs = self.pairs(state)
-        streams = _counts(pairs) if self.metric == "conversion" else pairs
-        first, second = (type(streams)(*parts) for parts in zip(*streams, strict=True))
-        limits = np.transpose(difference_limits(first, second, self.bounds(n)[1]))
-        is_known = pairs.squares.all(0) | (self.metric == "conversion")
-        return np.where(is_known[:, None], limits, [-np.inf, np.inf])
+        sides = self.sides(state)
+        kind, level = (_counts if self.metric == "conversion" else Moments._make), self.bounds(n)[1]
+        pairs = zip(*(zip(*side, strict=True) for side in sides), strict=True)
+        return np.array([difference_limits(kind(one), kind(other), level) for one, other in pairs])
 
     def mismatch(self, state: Tree) -> list[str]:
         """The arms whose share of the units is off plan, by an always-valid test at 0.1%."""
@@ -103,64 +101,63 @@ class AbTest(AlwaysValid):
         return f"A/B test of {what}: {listing(self.arms[1:])} against {self.arms[0]}"
 
 
-def _counts(pairs: Moments) -> Counts:
-    return Counts(pairs.n, (pairs.n * pairs.mean).round(), pairs.prior)
+def _counts(arm: Any) -> Counts:
+    n, mean, _, prior = arm
+    return Counts(n, (n * mean).round(), prior)
 
 
-def _equal_rates(pairs: Counts) -> Array:
+def _equal_rates(first: Counts, second: Counts) -> Array:
     """The least evidence against a common rate.
 
     At the least, the odds equal the ratio of the pulls of the successes and the failures. In logs,
     that equation's slope is always between 1 and 2, so a few secant steps solve it.
     """
-    counts = jnp.stack([pairs.successes, pairs.n - pairs.successes])
+    successes = first.successes, second.successes
+    failures = first.n - first.successes, second.n - second.successes
 
-    def weights(logit: Array) -> Array:
-        return elementary.logistic(jnp.stack([logit, -logit]))[:, None] * pairs.prior
-
-    def excess(logit: Array) -> Array:
-        at = weights(logit)
-        slopes = jax.jvp(lambda a: log_rise(counts, a), (at,), (-at,))[1]
-        pulls = elementary.log(jnp.maximum(slopes.sum(1), 1e-30))
-        return logit - pulls[0] + pulls[1]
+    def log_pull(counts: tuple[Array, Array], logit: Array) -> Array:
+        p = elementary.logistic(logit)
+        pull = rise_pull(counts[0], first.prior * p) + rise_pull(counts[1], second.prior * p)
+        return elementary.log(jnp.maximum(pull, 1e-30))
 
     def secant(_: Array, points: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         before, was, logit = points
-        now = excess(logit)
-        slope = jnp.nan_to_num((now - was) / (logit - before), nan=1.0)
-        return logit, now, logit - now / jnp.clip(slope, 1.0, 2.0)
+        now = logit - log_pull(successes, logit) + log_pull(failures, -logit)
+        slope = (now - was) / (logit - before)
+        return logit, now, logit - now / jnp.where(slope > 1, jnp.minimum(slope, 2.0), 1.0)
 
-    pooled = elementary.log(counts.sum(1) + 0.5)
-    start = pooled[0] - pooled[1]
+    start = elementary.log((sum(successes) + 0.5) / (sum(failures) + 0.5))
     logit = lax.fori_loop(0, 4, secant, (start, start * np.nan, start))[2]
     # With one success or none in each arm, the least is at a rate of 0; likewise for failures.
-    few = counts.max(1) <= 1
-    logit = jnp.where(few[0], -60.0, jnp.where(few[1], 60.0, logit))
-    return (log_rise(counts, weights(logit)).sum(0) - log_rise(pairs.n, pairs.prior)).sum(0)
+    logit = jnp.where(jnp.maximum(*failures) <= 1, WIDEST_LOGIT, logit)
+    logit = jnp.where(jnp.maximum(*successes) <= 1, -WIDEST_LOGIT, logit)
+    return first.on_logits(logit) + second.on_logits(logit)
 
 
-def _equal_means(pairs: Moments) -> Array:
+def _equal_means(first: Moments, second: Moments) -> Array:
     """The least evidence against a common mean. It can have a local minimum near each arm's."""
-    is_known = (pairs.squares > 0).all(0)
-    gap = pairs.mean[1] - pairs.mean[0]
-    centred = pairs._replace(
-        mean=jnp.stack([0 * gap, gap]), squares=jnp.where(is_known, pairs.squares, 1.0)
-    )
+    is_known, gap = (first.squares > 0) & (second.squares > 0), second.mean - first.mean
+    first, second = first._replace(mean=0.0), second._replace(mean=gap)
 
-    def reweighted(carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def reweighted(share: Array) -> Array:
+        pulls = first.pull(share * gap), second.pull(share * gap)
+        return jnp.where(is_known, pulls[1] / sum(pulls), 0.0)
+
+    def advance(carried: Tree) -> Tree:
         count, _, shares = carried
-        pulls = centred.pull(shares[:, None] * gap)
-        return count + 1, shares, jnp.where(is_known, pulls[:, 1] / pulls.sum(1), 0.0)
+        return count + 1, shares, tuple(map(reweighted, shares))
 
-    def moving(carried: tuple[Array, Array, Array]) -> Array:
-        count, before, shares = carried
-        return (count < _MOST_ITERATIONS) & any_lane((abs(shares - before) > 1e-7).any())
+    def moving(carried: Tree) -> Array:
+        count, before, now = carried
+        moved = abs(now[0] - before[0]) + abs(now[1] - before[1])
+        return (count < _MOST_ITERATIONS) & any_lane((moved > 1e-6).any())
 
-    ends = jnp.array([[0.0], [1.0]]) + 0 * gap
-    shares = lax.while_loop(moving, reweighted, (0, 1 - ends, ends))[2]
-    evidence = centred.log_evidence(shares[:, None] * gap).sum(1).min(0)
-    # An arm without any spread so far is not normal data, and is no evidence.
-    return jnp.where(is_known, evidence, jnp.minimum(evidence, 0.0))
+    ends = 0 * gap, 0 * gap + 1
+    shares = lax.while_loop(moving, advance, (0, ends[::-1], ends))[2]
+    evidence = jnp.minimum(
+        *(first.log_evidence(share * gap) + second.log_evidence(share * gap) for share in shares)
+    )
+    return jnp.where(is_known, evidence, 0.0)
 
 
 class AsymptoticAbTest(AbTest):
@@ -170,21 +167,21 @@ class AsymptoticAbTest(AbTest):
 
     is_asymptotic: ClassVar[bool] = True
 
-    def _variance(self, pairs: Moments) -> tuple[Array, Array]:
-        xp = namespace(pairs)
-        is_known = ((pairs.n >= _FEWEST_ASYMPTOTIC) & (pairs.squares > 0)).all(0)
-        variance = (pairs.squares / xp.maximum(pairs.n * (pairs.n - 1), 1)).sum(0)
+    def _variance(self, state: Tree) -> tuple[Array, Array]:
+        """Of the difference, and whether both arms have enough data to tell."""
+        xp, variance, is_known = namespace(state), 0.0, True
+        for arm in self.sides(state):
+            variance += arm.squares / xp.maximum(arm.n * (arm.n - 1), 1)
+            is_known &= (arm.n >= _FEWEST_ASYMPTOTIC) & (arm.squares > 0)
         return xp.where(is_known, variance, 1.0), is_known
 
     def statistic(self, state: Tree, n: Array) -> Array:
-        pairs = self.pairs(state)
-        variance, is_known = self._variance(pairs)
-        ratio, gap = self.tau**2 / variance, pairs.mean[1] - pairs.mean[0]
-        evidence = (gap**2 / variance * ratio / (1 + ratio) - elementary.log1p(ratio)) / 2
-        return jnp.where(is_known, evidence, 0.0)
+        (control, other), (variance, is_known) = self.sides(state), self._variance(state)
+        ratio, square = self.tau**2 / variance, (other.mean - control.mean) ** 2 / variance
+        return jnp.where(is_known, (square * ratio / (1 + ratio) - elementary.log1p(ratio)) / 2, 0)
 
     def interval(self, state: Tree, n: float) -> np.ndarray:
-        variance, is_known = self._variance(self.pairs(state))
+        variance, is_known = self._variance(state)
         ratio = self.tau**2 / variance
         square = variance * (1 + 1 / ratio) * (2 * self.bounds(n)[1] + np.log1p(ratio))
         reach = np.where(is_known, np.sqrt(square), np.inf)

@@ -13,9 +13,8 @@ from jaxtests.base.model import Model
 from jaxtests.sequential.evaluation import simulate
 from jaxtests.sequential.laws import Lattice, Normal, law_of
 from jaxtests.sequential.ratios import sprt
-from jaxtests.sequential.recipes import revised
 from jaxtests.sequential.sources import World
-from jaxtests.sequential.steppers import NUMBER, bind_rule
+from jaxtests.sequential.steppers import NUMBER, bind_rule, revised
 from jaxtests.sequential.sums import line_of
 
 #: Outcomes in rising order of the likelihood ratio, with their chances under h0 and under h1.

@@ -145,7 +145,7 @@ class ProportionMixture(AlwaysValid):
         return float(state / n)
 
     def interval(self, state: Array, n: float) -> tuple[float, float]:
-        return _both_limits(Counts(n, state, self.prior), self.alpha)
+        return _both_limits(Counts(n, float(state), self.prior), self.alpha)
 
     @property
     def support(self) -> Support:
@@ -170,7 +170,7 @@ def msprt_proportion(
 
 
 def _both_limits(stream: Counts | Moments, alpha: float) -> tuple[float, float]:
-    low, high = (float(stream.limit(side)(np.float64(-math.log(alpha)))) for side in (-1, 1))
+    low, high = (float(stream.limits(side, -np.log([alpha]))[0]) for side in (-1, 1))
     return low, high
 
 

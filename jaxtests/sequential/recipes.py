@@ -6,18 +6,17 @@ import json
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec
 
 import numpy as np
 
 from jaxtests import models
 from jaxtests.base.model import Builtin
 from jaxtests.base.rule import Rule
-from jaxtests.sequential.steppers import MOST_OBSERVATIONS
+from jaxtests.sequential.steppers import MOST_OBSERVATIONS, R, revised
 from jaxtests.support.errors import InputError, unknown, whole_number
 
 P = ParamSpec("P")
-R = TypeVar("R", bound=Rule)
 
 #: The functions that make built-in rules, by name.
 MAKERS: dict[str, Callable[..., Rule]] = {}
@@ -74,13 +73,6 @@ def from_recipe(recipe: Mapping[str, Any]) -> Rule:
         except TypeError as error:
             raise InputError(f"the model's args do not fit: {error}.") from None
     return MAKERS[name](**arguments)
-
-
-def revised(rule: R, **changes: Any) -> R:
-    """A copy with other values in some fields, whatever the class's own constructor takes."""
-    copy = object.__new__(type(rule))
-    vars(copy).update(vars(rule), **changes)
-    return copy
 
 
 def schedule(every: Any, start: Any = 1) -> dict[str, Any]:

@@ -95,6 +95,8 @@ def _comparison(rule: AbTest, columns: dict[str, list[Any]], i: int) -> str:
     arm, decision, pvalue, effect, low, high = (
         columns[name][i] for name in ("arm", "decision", "pvalue", "effect", "low", "high")
     )
+    if np.isnan(effect):
+        return f"{arm} and {rule.arms[0]} do not both have units yet"
     verdict = "differs from" if decision == "reject" else "is not shown to differ from"
     kind = "asymptotic" if rule.is_asymptotic else "always-valid"
     return (

@@ -76,6 +76,15 @@ class World(NamedTuple):
         settings: Tree = None,
         shares: Any = None,
     ) -> "World":
+        world = World.without_truth(rule, model, x, settings, shares)
+        given, is_grid = expand_truth(truth, world.parameters, "truth")
+        points = [world.point(values, "truth") for values in given]
+        return world._replace(points=points, is_grid=is_grid)
+
+    @staticmethod
+    def without_truth(
+        rule: Rule, model: Model, x: Any = None, settings: Tree = None, shares: Any = None
+    ) -> "World":
         if x is not None and not callable(x):
             raise InputError("x must be a function from a key to one row: paths have no length.")
         _, sample_x, x_row, (parameters, space, _) = bind_covariates(model, 1, x)
@@ -85,9 +94,7 @@ class World(NamedTuple):
             parameters = {name: _for_each_arm(p, len(shares)) for name, p in parameters.items()}
         elif shares is not None:
             raise InputError("shares is for A/B tests; this rule has one stream of observations.")
-        given, is_grid = expand_truth(truth, parameters, "truth")
-        world = World(model, parameters, space, [], is_grid, x_row, sample_x, settings, shares)
-        return world._replace(points=[world.point(values, "truth") for values in given])
+        return World(model, parameters, space, [], False, x_row, sample_x, settings, shares)
 
     def point(self, values: Mapping[str, Any], role: str) -> Params:
         layout = Space.of(self.parameters).layout

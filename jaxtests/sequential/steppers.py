@@ -1,7 +1,7 @@
 """A rule traced for one kind of observation, so that compiled code is keyed on what it computes."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from jaxtests.base.model import Builtin, Model
 from jaxtests.base.problem import covariates
 from jaxtests.base.rule import Rule
 from jaxtests.base.runtime import Array, Tree, is_tracing, require_float64
@@ -24,6 +25,11 @@ Observation = tuple[Tree, Tree]
 NUMBER = jax.ShapeDtypeStruct((), np.float64)
 #: What an A/B test observes; `arm` counts from 0.
 ARM_AND_VALUE = {"arm": NUMBER, "value": NUMBER}
+
+R = TypeVar("R", bound=Rule)
+
+_BUILT_IN: dict[tuple, "Stepper"] = {}
+_MOST_KEPT = 256
 
 
 class Stepper(NamedTuple):
@@ -107,9 +113,20 @@ def first_state(rule: Rule) -> Tree:
         raise ModelError(f"the rule's init must return numbers: {error}") from error
 
 
+def revised(rule: R, **changes: Any) -> R:
+    """A copy with other values in some fields, whatever the class's own constructor takes."""
+    copy = object.__new__(type(rule))
+    vars(copy).update(vars(rule), **changes)
+    return copy
+
+
+def _is_number(leaf: Any) -> bool:
+    return isinstance(leaf, float | np.ndarray | np.generic | jax.Array)
+
+
 def rule_numbers(rule: Rule) -> tuple[list[Array], Callable[[list[Array]], Rule]]:
     """A rule's floats and arrays, and a function that puts others in their place."""
-    numbers, rest = eqx.partition(rule, lambda leaf: eqx.is_array(leaf) or isinstance(leaf, float))
+    numbers, rest = eqx.partition(rule, _is_number)
     leaves, structure = jax.tree.flatten(numbers)
     return (
         [np.asarray(leaf) for leaf in leaves],
@@ -118,7 +135,22 @@ def rule_numbers(rule: Rule) -> tuple[list[Array], Callable[[list[Array]], Rule]
 
 
 def bind_rule(rule: Rule, row: Observation) -> Stepper:
-    """Trace `rule` for observations shaped like `row`: on floats, unless it needs integers."""
+    """Trace `rule` for observations shaped like `row`. A built-in rule's trace is kept."""
+    model = getattr(rule, "model", None)
+    is_own = isinstance(model, Model) and not isinstance(model, Builtin)
+    if is_own or not type(rule).__module__.startswith("jaxtests."):
+        return _traced(rule, row)
+    leaves, structure = jax.tree.flatten((revised(rule, recipe=None), row))
+    key = structure, *(np.shape(leaf) if _is_number(leaf) else leaf for leaf in leaves)
+    if key not in _BUILT_IN:
+        if len(_BUILT_IN) == _MOST_KEPT:
+            _BUILT_IN.clear()
+        _BUILT_IN[key] = _traced(rule, row)
+    return _BUILT_IN[key]._replace(numbers=rule_numbers(rule)[0])
+
+
+def _traced(rule: Rule, row: Observation) -> Stepper:
+    """On floats, unless the rule needs integers."""
     (numbers, rebuilt), start = rule_numbers(rule), first_state(rule)
 
     def floats(tree: Tree) -> Tree:

@@ -14,8 +14,8 @@ from jaxtests.base.rule import Rule
 from jaxtests.sequential.memories import Memory, packed, unpacked
 from jaxtests.sequential.monitoring import Monitor
 from jaxtests.sequential.periods import Period
-from jaxtests.sequential.recipes import from_recipe, revised
-from jaxtests.sequential.steppers import rule_numbers
+from jaxtests.sequential.recipes import from_recipe
+from jaxtests.sequential.steppers import revised, rule_numbers
 from jaxtests.support.errors import InputError, JaxtestsError
 from jaxtests.support.files import write_atomically
 

@@ -14,9 +14,8 @@ from jaxtests.sequential.characteristics import Characteristics
 from jaxtests.sequential.evaluation import exact, last_step, simulate
 from jaxtests.sequential.fixed import smallest_fixed_n
 from jaxtests.sequential.ratios import Sprt
-from jaxtests.sequential.recipes import revised
 from jaxtests.sequential.recursion import NotExactError
-from jaxtests.sequential.steppers import require_rule
+from jaxtests.sequential.steppers import require_rule, revised
 from jaxtests.support.errors import FitError, InputError, probability
 from jaxtests.support.tables import Table, Tabular
 

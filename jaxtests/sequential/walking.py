@@ -20,6 +20,7 @@ from jaxtests.sequential.steppers import Observation, Stepper
 from jaxtests.sequential.stops import Stops
 
 _REPLAYED_BLOCKS = 256
+_CELLS, _SPARE_CELLS = LONGEST_ROUND * len(Decision), 1024
 # A GPU fuses the steps of a block into one kernel, if that is short enough to compile quickly.
 _MOST_UNROLLED_OPERATIONS = 100
 
@@ -76,14 +77,15 @@ def walk_tile(walk: Walk, tile: Tile, sums: Tree) -> tuple[Tree, Array, Tree, Tr
 
     def one_step(carried: Tree, given: Tree) -> tuple[Tree, None]:
         (state, total, stopped_at, last), (observation, n, is_look, lower, upper) = carried, given
-        state, going = step(state, observation), stopped_at == np.inf
+        state = step(state, observation)
         if walk.summand is not None:
-            total += jnp.where(going, jax.vmap(walk.summand)(observation), 0.0)
+            total += jnp.where(stopped_at > n, jax.vmap(walk.summand)(observation), 0.0)
 
         def look() -> tuple[Array, Array]:
             statistic = measure(state, n)
             inside = (statistic > lower) & (statistic < upper)
-            return jnp.where(going & ~inside, n, stopped_at), jnp.where(going, statistic, last)
+            stop = jnp.where(inside | (stopped_at < n), stopped_at, n)
+            return stop, jnp.where(stop >= n, statistic, last)
 
         if walk.form.looks_always:
             return (state, total, *look()), None
@@ -110,11 +112,13 @@ def walk_tile(walk: Walk, tile: Tile, sums: Tree) -> tuple[Tree, Array, Tree, Tr
     decision = jnp.where(is_look & ended, decide(last, lower, upper), Decision.CONTINUE.value)
     excess = overshoot(last, lower, upper, decision)
     counts, overshoots = sums
-    cell = ((n - tile.first - 1) * len(Decision) + decision).astype(np.int32)
-    # Lanes that go on fall outside the table.
-    counts = counts.at[jnp.where(ended, cell, len(counts))].add(1.0, mode="drop")
-    by_side = [jnp.where(decision == side, excess, 0.0) for side in (1, 2)]
-    overshoots += jnp.array([[part.sum(), part @ part] for part in by_side])
+    # Lanes that go on are counted past the end of the table, which is cheaper than a branch.
+    spare = _CELLS + jnp.arange(width) % _SPARE_CELLS
+    cell = jnp.where(ended, (n - tile.first - 1) * len(Decision) + decision, spare)
+    counts = counts.at[cell.astype(np.int32)].add(1.0, mode="promise_in_bounds")
+    by_side = jnp.where(decision == np.array([[Decision.REJECT], [Decision.ACCEPT]]), excess, 0.0)
+    # XLA's products are vector code, and its sums are not.
+    overshoots += by_side @ jnp.stack([jnp.ones(width), excess]).T
     endings = Endings(n, decision, last, total) if walk.form.detailed else None
     return (state, total), going, endings, (counts, overshoots)
 
@@ -127,9 +131,10 @@ class Gathered:
         self._keep, self._summarise = keep, summarise
         self._kept: list[tuple[np.ndarray, Endings]] = []
 
-    def add(self, first: int, sums: Tree, indices: Array, results: Tree, count: int) -> None:
-        counts, overshoots = sums
-        self.stops.add(np.arange(1.0, LONGEST_ROUND + 1) + first, counts.reshape(LONGEST_ROUND, -1))
+    def add(self, numbers: Array, sums: Tree, indices: Array, results: Tree) -> None:
+        (count, first, steps), (counts, overshoots) = numbers.tolist(), sums
+        counts = counts[:_CELLS].reshape(LONGEST_ROUND, -1)[:steps]
+        self.stops.add(np.arange(first + 1.0, first + steps + 1), counts)
         self.stops.overshoots += overshoots
         if results is None:
             return
@@ -164,7 +169,7 @@ def run_paths(
     start = stepper.start, None if walk.summand is None else np.zeros(())
     row = stepper.stepping.program.arguments[2]
     footprint = BLOCK * data.numbers_per_row(row, 0) + 2 * data.numbers_per_row(start, 0) + 8
-    sums = (LONGEST_ROUND * len(Decision),), (2, 2)
+    sums = (_CELLS + _SPARE_CELLS,), (2, 2)
     operations = _operations(stepper, walk.form.looks_always)
     paths = Paths(walk_tile, walk, start, sums, footprint, operations)
     return functools.reduce(

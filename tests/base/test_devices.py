@@ -9,23 +9,29 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxtests as jt
-from jaxtests.base import engine
+from jaxtests import sequential as seq
+from jaxtests.base import engine, lanes
 from jaxtests.inference import attempts, fisher, fitting, guard, replicates, statistics
 from jaxtests.inference.analysis import prepare
 from jaxtests.inference.jobs import Question
 from jaxtests.inference.rates import Study
 from tests import examples
 from tests.models.cases import CASES
+from tests.sequential.rules import COIN, INSPECTION, NORMAL
 
 needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 
 
 def assert_lowers_for_cuda(kernel, shared, lane):
-    lanes = jax.tree.map(lambda leaf: np.stack([leaf] * 2), lane)
-    leaves, structure = jax.tree.flatten((shared, lanes))
+    pair = jax.tree.map(lambda leaf: np.stack([leaf] * 2), lane)
+    assert_no_host_calls(lambda *a: engine.run_tiles(kernel, 2, *a, 2), (shared, pair))
+
+
+def assert_no_host_calls(function, arguments):
+    leaves, structure = jax.tree.flatten(arguments)
 
     def tile(*flat):
-        return jax.tree.leaves(engine.run_tiles(kernel, 2, *jax.tree.unflatten(structure, flat), 2))
+        return jax.tree.leaves(function(*jax.tree.unflatten(structure, flat)))
 
     module = jax.export.export(jax.jit(tile), platforms=["cuda"])(*leaves).mlir_module()
     calls = re.findall(r"custom_call @(\w+)", module)
@@ -74,6 +80,25 @@ def test_studies_lower(case):
     )
 
 
+@pytest.mark.parametrize(
+    ("rule", "model", "truth"),
+    [
+        (INSPECTION, COIN, {"p": 0.1}),
+        (seq.ab_test(metric="conversion", effect=0.1, every=9), COIN, {"p": 0.1}),
+        (seq.msprt(tau=0.1), examples.WEIBULL, {"shape": 1.0, "scale": 1.0}),
+    ],
+)
+def test_paths_lower(rule, model, truth, monkeypatch):
+    def lowered(kernel, width, sums, *arguments):
+        assert_no_host_calls(lambda *a: lanes.run_tiles(kernel, width, sums, *a), arguments)
+        raise InterruptedError
+
+    monkeypatch.setattr(lanes, "on_cpu", lambda: True)
+    monkeypatch.setattr(lanes, "_run_on_cpu", lowered)
+    with pytest.raises(InterruptedError):
+        seq.simulate(rule, model, truth=truth, reps=1)
+
+
 def test_gpu_tiles_are_large_and_shrink_to_fit(monkeypatch):
     monkeypatch.setattr(engine, "on_cpu", lambda: False)
     small, large = engine.choose_tiling(10**6, 500), engine.choose_tiling(10**6, 10**6)
@@ -106,3 +131,18 @@ def test_gpu_power_equals_cpu(model):
         ).to_frame()
     )
     assert gpu.equals(cpu)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("rule", "model", "truth"),
+    [
+        (INSPECTION, COIN, {"p": 0.1}),
+        (seq.msprt(tau=0.3, every=3), NORMAL, {"mean": 0.2}),
+        (seq.ab_test(metric="conversion", effect=0.1, every=50), COIN, {"p": [0.3, 0.4]}),
+    ],
+)
+def test_gpu_paths_equal_cpu(rule, model, truth):
+    gpu, cpu = on_both(lambda: seq.simulate(rule, model, truth=truth, reps=20_000, keep=True))
+    assert list(gpu.paths.n) == list(cpu.paths.n)
+    assert_allclose(gpu.to_frame(), cpu.to_frame(), rtol=1e-9)

@@ -1,6 +1,5 @@
 import io
 import json
-import sys
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxtests as jt
-from jaxtests.front import cli
 from tests.regression.data import loans
 
 LOANS = loans(120)[["bad", "x", "grade"]].round(3)
@@ -24,17 +22,12 @@ POINTED = GROUPED.replace(",", ".", regex=True).to_csv(index=False, sep=";", dec
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run the command in a folder where `data.csv` holds `text`. Returns its status and output."""
-    monkeypatch.chdir(tmp_path)
+def run(tmp_path, command):
+    """Run the command in a folder where `data.csv` holds `text`."""
 
     def invoke(*arguments, text=CLEAN):
         (tmp_path / "data.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        monkeypatch.setattr(sys, "argv", ["jaxtests", *arguments])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        printed = capsys.readouterr()
-        return stopped.value.code, printed.err if stopped.value.code else printed.out
+        return command(*arguments)
 
     return invoke
 

@@ -145,10 +145,14 @@ def test_own_models_run_from_their_configs(run, tmp_path, name, n):
 
 
 def test_the_quickstart_and_the_manuals_config_are_valid(tmp_path):
-    assert len(sweep.plan(CONFIGS / "quickstart.toml").cells) == 28
+    assert len(sweep.plan(CONFIGS / "quickstart.toml").plan.cells) == 28
     (text,) = re.findall(
         r"```toml\n(.*?)```", (CONFIGS.parent / "docs/configs.md").read_text(), re.DOTALL
     )
     (tmp_path / "manual.toml").write_text(text.replace("models/", f"{CONFIGS.as_posix()}/models/"))
     plan = sweep.plan(tmp_path / "manual.toml")
-    assert [axis.column for axis in plan.axes] == ["n", "truth.beta[treated]", "settings.dropout"]
+    assert [axis.column for axis in plan.plan.axes] == [
+        "n",
+        "truth.beta[treated]",
+        "settings.dropout",
+    ]

@@ -1,5 +1,6 @@
-"""The options of `jaxtests glm`, `stepwise` and `predict`."""
+"""The options of the commands that read a data file: `glm`, `stepwise`, `predict` and `monitor`."""
 
+import importlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -146,21 +147,45 @@ def predict(
     """Score new rows with a saved fit."""
 
 
+def monitor(
+    config: Annotated[
+        Path, typer.Argument(help="A TOML file: the rule, and how to read the data.")
+    ],
+    state: Annotated[Path, _option("State", "The JSON file that holds the test between runs.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="New periods, as CSV, Parquet or xlsx; or none, to look.")
+    ] = None,
+    restate: Annotated[
+        bool, _option("State", "Rebuild the test if a period's figures changed.", "--restate")
+    ] = False,
+    as_json: Annotated[bool, _option("Output", "Print JSON.", "--json")] = False,
+    plot: Annotated[
+        Path | None, _option("Output", "Draw the test so far in this .png, .svg or .pdf file.")
+    ] = None,
+) -> None:
+    """Add the latest periods to a sequential test, and explain its decision."""
+
+
 def add_commands(app: typer.Typer) -> None:
     for declared in (glm, stepwise):
-        app.command()(_command(declared, _model_options, _file_options, _output_options))
-    app.command()(_command(predict, _file_options, _output_options))
+        app.command()(
+            _command("modelling", declared, _model_options, _file_options, _output_options)
+        )
+    app.command()(_command("modelling", predict, _file_options, _output_options))
+    app.command()(_command("watching", monitor, _file_options))
 
 
-def _command(declared: Callable[..., None], *shared: Callable[..., None]) -> Callable[..., None]:
+def _command(
+    module: str, declared: Callable[..., None], *shared: Callable[..., None]
+) -> Callable[..., None]:
     """A command with the options of all these signatures, which typer cannot otherwise share."""
 
     def command(**options: Any) -> None:
         # Imported here so that --help does not wait for pandas.
-        from jaxtests.front import modelling
+        from jaxtests.front.requests import Request
 
-        with modelling.in_command_words():
-            print(getattr(modelling, f"run_{declared.__name__}")(modelling.Request(options)))
+        runner = importlib.import_module(f"jaxtests.front.{module}")
+        print(getattr(runner, f"run_{declared.__name__}")(Request(options)))
 
     parameters = [
         parameter.replace(kind=parameter.KEYWORD_ONLY)

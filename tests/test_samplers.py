@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import jaxtests as jt
+from jaxtests.base import streams
 from tests.models.cases import CASES, negative_binomial
 
 DRAWS = 200_000
@@ -58,6 +59,23 @@ def test_built_in_sampler(name, values):
     y = np.asarray(draw(case.model, dict(zip(case.truth, values, strict=True))))
     assert case.model.support.contains(y).all()
     assert_fits(y, case.law(*values))
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_on_streams_each_lane_has_its_own_draws(name):
+    case = BY_NAME[name]
+
+    @jax.jit
+    def lanes(indices):
+        key = streams.Streams.of(np.array([7, 0], np.uint32), indices)
+        return case.model.draw(key, case.truth, (200, 1024))
+
+    y = np.asarray(lanes(np.arange(1024)))
+    assert_fits(y.ravel(), case.law(*case.truth.values()))
+    np.testing.assert_array_equal(lanes(np.arange(5, 1029))[:, :-5], y[:, 5:])
+    ranks = stats.rankdata(y).reshape(y.shape)
+    for one, other in [(ranks[1:], ranks[:-1]), (ranks[:, 1:], ranks[:, :-1]), np.split(ranks, 2)]:
+        assert abs(np.corrcoef(one.ravel(), other.ravel())[0, 1]) < 4 / one.size**0.5
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 import jaxtests as jt
+from experiments.benchmarks import paths
 from experiments.benchmarks.logistic_batch import simulate
 from experiments.benchmarks.timing import Contender, race
 from experiments.benchmarks.weibull import model as weibull
@@ -27,6 +28,8 @@ def main() -> None:
     if jax.default_backend() != "gpu":
         print("\ngpu: skipped, as JAX sees no GPU")
         return
+    _against_cpu("SPRT: 134,217,728 Bernoulli paths", lambda: paths.sprt(2**27))
+    _against_cpu("mixture SPRT: 1,048,576 normal paths of 10,000", lambda: paths.mixture(2**20))
     ys, xs = simulate(2**18, 200)
     logistic, slope = jt.models.logistic(), {"beta": {4: 0.0}}
     _against_cpu(

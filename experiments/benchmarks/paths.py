@@ -1,6 +1,8 @@
 """Error rates of two stopping rules from simulated paths, beside threaded Numba and NumPy."""
 
+import itertools
 import os
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -112,3 +114,28 @@ def main() -> None:
         ],
         turns=9,
     )
+    _without_peers()
+
+
+def _without_peers() -> None:
+    seq, coin, normal = jt.sequential, jt.models.bernoulli(), jt.models.normal(sd=1.0)
+    plan = seq.sprt(coin, h0={"p": 0.05}, h1={"p": 0.15})
+    rules = seq.msprt(sd=1.0, tau=TAU), seq.ab_test(metric="conversion", effect=0.002)
+    mean, ab = map(seq.Monitor, rules)
+    arrivals = itertools.cycle({"arm": arm, "value": value} for arm in "ab" for value in (0, 0, 1))
+    calls = {
+        "exact, the SPRT": lambda: seq.exact(plan, coin, truth={"p": 0.1}),
+        "exact, 100 normal looks": lambda: seq.exact(
+            rules[0], normal, truth={"mean": 0}, every=100
+        ),
+        "exact, 10,000 normal looks": lambda: seq.exact(rules[0], normal, truth={"mean": 0}),
+        "tune_thresholds, the SPRT": lambda: seq.tune_thresholds(plan),
+        "a design with 5 looks": lambda: seq.group_sequential(looks=5).inflation,
+        "Monitor.update, a mean": lambda: mean.update(0.01),
+        "Monitor.update, A/B": lambda: ab.update(next(arrivals)),
+    }
+    print(f"\n{'sequential calls':28}{'first call':>11}{'warm':>14}")
+    for name, call in calls.items():
+        first = timeit.timeit(call, number=1)
+        number, seconds = timeit.Timer(call).autorange()
+        print(f"{name:28}{first:9.2f} s{1e3 * seconds / number:11.3f} ms")

@@ -134,8 +134,9 @@ def _run_tiles(
 
     @jax.jit
     def run(start: Array, sums: Tree) -> tuple[Tree, Array, Tree, Tree]:
-        part = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, start, width, -1), lanes)
-        return kernel(shared, Tile(*part, start + jnp.arange(width) < count, first, steps), sums)
+        own, which = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, start, width, -1), lanes)
+        live = start + jnp.arange(width) < count
+        return kernel(shared, Tile(own, which, live, first, steps), sums)
 
     def store(index: Array, carried: Tree) -> Tree:
         *parts, sums = run(index * width, carried[-1])

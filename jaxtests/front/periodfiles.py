@@ -40,7 +40,7 @@ def read_periods(request: Request, rule: Rule, reading: Reading) -> list[Period]
         require_numbers(cells, request.notation(), frame[headers[role]])
     frame = pd.DataFrame({role: frame[header] for role, header in headers.items()})
     frame = frame.astype({role: float for role in headers if role not in keys})
-    for role in frame:
+    for role in headers:
         # The mean of no units and the sd of one do not exist.
         fewest = {"mean": 1, "sd": 2}.get(role)
         empty = frame[role].isna() & (frame["n"] >= fewest if fewest else True)
@@ -59,8 +59,8 @@ def read_periods(request: Request, rule: Rule, reading: Reading) -> list[Period]
         )
     is_cumulative, periods = reading.figures == "cumulative" and "value" not in frame, []
     for label, rows in totals.groupby("period", sort=True):
-        rows = rows.set_index("arm") if "arm" in keys else rows.iloc[0]
-        figures = {name: rows.get(name) for name in FIGURES[kind]}
+        given = rows.set_index("arm") if "arm" in keys else rows.iloc[0]
+        figures = {name: given.get(name) for name in FIGURES[kind]}
         try:
             periods.append(as_period(rule, label, kind, figures, is_cumulative))
         except InputError as error:
@@ -155,7 +155,7 @@ def _summed(
             f"{_place(frame, ~good, path)} has the value {values[~good].iloc[0]:g}, but the rule "
             f"takes {support or 'finite numbers'}."
         )
-    ways = {"counts": ["size", "sum"], "summary": ["size", "mean", "std"]}[kind]
+    ways: Any = {"counts": ["size", "sum"], "summary": ["size", "mean", "std"]}[kind]
     totals = frame.groupby(keys)["value"].agg(ways).set_axis(list(FIGURES[kind]), axis=1)
     if isinstance(rule, AbTest):
         every = pd.MultiIndex.from_product([frame["period"].unique(), rule.arms], names=keys)

@@ -73,7 +73,7 @@ class Characteristics(Tabular):
     ) -> "Characteristics":
         rare = weighted or [None] * len(stops)
         rows = [_figures(one, about["reps"], w) for one, w in zip(stops, rare, strict=True)]
-        figures = {
+        figures: dict[str, Any] = {
             name: np.array([row[name] for row in rows]) if about["is_grid"] else rows[0][name]
             for name in rows[0]
         }

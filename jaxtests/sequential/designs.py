@@ -299,7 +299,9 @@ def _group_sequential(
     sd: float = 1.0,
     mean: float = 0.0,
 ) -> PlannedLooks:
-    plan = Plan([], boundary, alternative, alpha, beta, gamma, futility, futility_gamma)._asdict()
+    plan: Any = Plan(
+        [], boundary, alternative, alpha, beta, gamma, futility, futility_gamma
+    )._asdict()
     design, fields = group_sequential(**plan | {"looks": looks}), on_mean(mean, sd, alternative)
     if (n is None) == (effect is None):
         raise InputError("give either n, the largest sample size, or the effect to have power for.")

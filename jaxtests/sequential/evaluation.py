@@ -143,7 +143,7 @@ def _about(rule: Rule, world: World, max_n: int) -> dict[str, Any]:
 def _for_each(
     rules: Any, evaluate: Callable[[Rule, int], Characteristics], max_n: Any, every: Any, name: str
 ) -> Characteristics | Comparison:
-    def one(rule: Rule) -> Characteristics:
+    def one(rule: Any) -> Characteristics:
         require_rule(rule, name)
         if every is not None:
             if isinstance(rule, PlannedLooks):

@@ -65,8 +65,9 @@ class AbTest(AlwaysValid):
     def sides(self, state: Tree) -> tuple[Moments, Moments]:
         """The control and the other arm, with an entry for each comparison."""
         xp, others = namespace(state), len(self.arms) - 1
-        control = Moments(*(xp.broadcast_to(a[:1], (others,)) for a in state), self.priors[0])
-        return control, Moments(*(a[1:] for a in state), self.priors[1])
+        control = [xp.broadcast_to(a[:1], (others,)) for a in state]
+        rest = [a[1:] for a in state]
+        return Moments._make([*control, self.priors[0]]), Moments._make([*rest, self.priors[1]])
 
     def statistic(self, state: Tree, n: Array) -> Array:
         sides = self.sides(state)

@@ -167,7 +167,7 @@ class Monitor(Tabular):
 
     def _absorb(self, period: Period) -> None:
         self._require_unmixed(cumulative=period.cumulative, is_period=True)
-        rule, memory, count = self.rule, self.memory, period.count(self.rule)
+        rule, memory, count = self.rule, self.memory, period.observations(self.rule)
         seen = int(count) + (0 if period.cumulative else self.seen)
         if period.cumulative and self.periods:
             period.require_after(next(reversed(self.periods.values())))
@@ -178,8 +178,8 @@ class Monitor(Tabular):
             state = jax.tree.map(np.asarray, _absorbed(rule, feeder.stepper, before, period))
             memory = memory._replace(n=np.array(float(seen)), state=state)
             statistic = feeder.statistics(memory)
-            if np.isnan(statistic).any():
-                lacks = period.kind == "summary" and "sd" not in period.figures
+            lacks = period.kind == "summary" and "sd" not in period.figures
+            if np.isnan(statistic).any() or (lacks and np.isnan(packed(state)).any()):
                 cause = "this rule needs the sd too" if lacks else "it makes the statistic NaN"
                 raise InputError(f"period {period.label}: {cause}. Nothing was added.")
             limits = (-np.inf, np.inf)

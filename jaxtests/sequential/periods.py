@@ -39,7 +39,7 @@ class Period(NamedTuple):
             totals = Totals(n, second, second * (1 - second / np.maximum(n, 1)))
         return totals if isinstance(rule, AbTest) else Totals(*(part[0] for part in totals))
 
-    def count(self, rule: Rule) -> float:
+    def observations(self, rule: Rule) -> float:
         """How many observations it stands for."""
         first, second, *_ = self.figures.values()
         if isinstance(rule, MaxSprt):

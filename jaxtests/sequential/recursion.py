@@ -85,7 +85,8 @@ def _next_state(stepper: Stepper, state: Tree, y: Array, n: Array) -> tuple:
 def _through_states(stepper: Stepper, law: Lattice, max_n: int) -> Iterator[Stretch]:
     """For any rule on whole numbers: follow every state that it can reach, merging equal ones."""
     values, chances = quadrature(law)
-    states, mass = jax.tree.map(lambda a: a[None], stepper.start), np.ones(1)
+    states = jax.tree.map(lambda a: a[None], stepper.start)
+    mass: Array = np.ones(1)
     for n in range(1, max_n + 1):
         if len(mass) * len(values) > _MOST_STATES:
             raise NotExactError(

@@ -33,7 +33,7 @@ def intervals(rule: Rule, memory: Memory) -> list[Any]:
 def _columns(rule: Rule, memory: Memory) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {"arm": list(rule.arms[1:])} if isinstance(rule, AbTest) else {}
     columns["decision"] = [str(Decision(int(code))) for code in memory.decision]
-    columns["n"] = np.where(memory.decision, memory.decided_at, memory.n).astype(int).tolist()
+    columns["n"] = list(map(int, np.where(memory.decision > 0, memory.decided_at, memory.n)))
     columns["statistic"] = memory.statistic.tolist()
     if rule.is_evidence:
         columns["pvalue"] = np.exp(np.minimum(np.log(len(memory.peak)) - memory.peak, 0)).tolist()
@@ -78,7 +78,8 @@ def _sentence(monitor: "Monitor", columns: dict[str, list[Any]]) -> str:
         return f"{opening}{later} {'; '.join(parts)}."
     if rule.is_evidence:
         verdict = "has reached" if decision == "reject" else "has not reached"
-        return f"{opening}: the always-valid p-value, {monitor.pvalue:.3g}, {verdict} {np.exp(-rule.upper):.3g}."
+        level = np.exp(-rule.upper)
+        return f"{opening}: the always-valid p-value, {monitor.pvalue:.3g}, {verdict} {level:.3g}."
     if isinstance(rule, MaxSprt) and decision == "accept":
         return (
             f"{opening}: surveillance reached {rule.expected:g} expected events without a signal."

@@ -47,7 +47,7 @@ class Source(NamedTuple):
             return self.sample(key, self.params, shape, *covariates(x)), x
         for_arm, key = streams.split(key)
         arm = sum(samplers.uniform(for_arm, shape) > edge for edge in self.shares.cumsum()[:-1])
-        value = 0.0
+        value: Array = 0.0
         for index in range(len(self.shares)):
             own = {name: values[index] for name, values in self.params.items()}
             value = jnp.where(arm == index, self.sample(key, own, shape, *covariates(x)), value)

@@ -80,7 +80,7 @@ class Stepper(NamedTuple):
                 continue
             name = equation.primitive.name
             sources = sorted(sources, key=lambda s: s is None) if name == "add" else sources
-            is_float = equation.outvars[0].aval.dtype == np.float64
+            is_float = getattr(equation.outvars[0].aval, "dtype", None) == np.float64
             if not (name in ("add", "sub", "convert_element_type") and is_float):
                 return False
             if sources[0] is None or any(source is not None for source in sources[1:]):

@@ -41,7 +41,7 @@ class Stops:
             if entries.shape[1] > _MOST_ENTRIES:
                 fraction, exponent = np.frexp(entries[1])
                 kept = np.ldexp(np.ceil(np.ldexp(fraction, _KEPT_BITS)), exponent - _KEPT_BITS)
-                entries = _grouped(entries, np.ceil(kept), average=True)
+                entries = _grouped(entries, kept)
             self._parts, self._size = [entries], 0
         return self._parts[0]
 
@@ -54,12 +54,10 @@ class Stops:
         return (n, mass) if among is None else (n[decisions == among], mass[decisions == among])
 
 
-def _grouped(entries: np.ndarray, sizes: np.ndarray, *, average: bool = False) -> np.ndarray:
+def _grouped(entries: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Join the entries with one decision and one of these `sizes`, at their mean sample size."""
     decisions, n, mass = entries
-    keys, group = np.unique(sizes * len(Decision) + decisions, return_inverse=True)
+    _, first, group = np.unique(sizes + 1j * decisions, return_index=True, return_inverse=True)
     total = np.bincount(group, mass)
-    sizes, decisions = np.divmod(keys, len(Decision))
-    grouped = np.array(
-        [decisions, np.bincount(group, mass * n) / total if average else sizes, total]
-    )
-    return grouped[:, np.argsort(grouped[1], kind="stable")] if average else grouped
+    mean = n[first] + np.bincount(group, mass * (n - n[first][group])) / total
+    return np.array([decisions[first], mean, total])[:, np.argsort(mean, kind="stable")]

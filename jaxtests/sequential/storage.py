@@ -130,8 +130,9 @@ def load(path: str | os.PathLike[str], rule: Rule | None) -> Monitor:
     else:
         is_same = _described(rule) == about
     if not is_same:
+        first = json.dumps(about.recipe) if about.recipe else about.name
         raise InputError(
-            f"{path} was started with another rule: {json.dumps(about.recipe) if about.recipe else about.name}. "
+            f"{path} was started with another rule: {first}. "
             "A rule cannot change once it has seen data. Use that one, or start a new state."
         )
     monitor = Monitor(rule)

@@ -135,7 +135,8 @@ def through_sums(rule: Rule, line: Line, law: Lattice | Normal, max_n: int) -> I
             shift = whole.first - int(grid.origin(looks[-1]) - grid.origin(np.int64(now)))
             reach = max(-shift, shift + len(whole.mass)) + 2
             first, count = going.first - reach, len(going.mass) + 2 * reach
-            if len(looks) == 1 or count * len(looks) <= _MOST_CELLS:
+            # The margins grow with the number of looks, and are mostly waste.
+            if len(looks) == 1 or (count + 64 * reach) * len(looks) <= _MOST_CELLS:
                 break
             looks = looks[: len(looks) // 2]
         shares, excesses = _fates(line, grid, looks, first, count)

@@ -93,7 +93,9 @@ def tune_thresholds(
     """
     require_rule(rule, "tune_thresholds")
     given = {"model": model, "h0": h0, "alpha": alpha, "h1": h1, "beta": beta}
-    known = {k: getattr(rule, k, None) if v is None else v for k, v in given.items()}
+    known: dict[str, Any] = {
+        k: getattr(rule, k, None) if v is None else v for k, v in given.items()
+    }
     if h1 is None and rule.is_evidence:
         known["h1"] = None
     for name in ["model", "h0", "alpha"] + ["h1"] * (known["beta"] is not None):
@@ -106,7 +108,7 @@ def tune_thresholds(
     weighted = isinstance(rule, Sprt) and min(targets) * reps < 10 * _FEWEST_ERRORS
     options = {"reps": reps, "x": x, "settings": settings, "importance": weighted}
 
-    def by_recursion(rule: Rule, truth: Any, _: int) -> Characteristics:
+    def by_recursion(rule: Rule, truth: Any, seed: int) -> Characteristics:
         if x is not None or settings is not None:
             raise NotExactError
         return exact(rule, model, truth=truth, max_n=last)
@@ -134,8 +136,8 @@ def tune_thresholds(
     fixed = None
     if len(targets) == 2:
         fixed = smallest_fixed_n(model, points, targets, original.asn.max(), seed, options)
-    both = (*targets, None)
-    return Tuning(tuned, evaluate(tuned, points, seed + 1), original, *both[:2], fixed)  # type: ignore[arg-type]
+    beta = targets[1] if len(targets) == 2 else None
+    return Tuning(tuned, evaluate(tuned, points, seed + 1), original, targets[0], beta, fixed)
 
 
 def _search(

@@ -140,7 +140,7 @@ LEVELS = {
         None,
     ),
     "conversions off plan": (
-        seq.ab_test(metric="conversion", effect=0.01, every=100),
+        seq.ab_test(metric="conversion", effect=0.003, baseline=0.001, every=100),
         COIN,
         {"p": 0.001},
         50_000,

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import jaxtests as jt
 from jaxtests import sequential as seq
@@ -35,8 +36,8 @@ def test_by_simulation():
     model = jt.models.exponential()
     found = seq.tune_thresholds(seq.sprt(model, h0={"rate": 1}, h1={"rate": 2}), reps=100_000)
     assert np.all(abs(found.tuned.reject_rate - [0.05, 0.9]) < 6 * found.tuned.reject_se)
-    # The gamma law of the sum gives a power of 0.8965 with 19, and 0.9123 with 20.
-    assert found.fixed_n == 20
+    n = np.arange(1, 40)
+    assert found.fixed_n == n[stats.gamma.cdf(2 * stats.gamma.ppf(0.05, n), n) >= 0.9][0]
 
 
 def test_one_bound_of_any_rule():

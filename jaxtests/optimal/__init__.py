@@ -1,6 +1,6 @@
 """Optimal tests: the best that any test can do, to use or to judge other tests by."""
 
-from jaxtests.optimal.composite import LeastFavourable, least_favourable
+from jaxtests.optimal.composite import LeastFavourable, SimulatedLeastFavourable, least_favourable
 from jaxtests.optimal.conditional import Conditional, two_binomial, two_poisson
 from jaxtests.optimal.envelopes import Envelope, envelope
 from jaxtests.optimal.exact import MostPowerful
@@ -20,6 +20,7 @@ __all__ = [
     "MonotoneRatio",
     "MostPowerful",
     "Simulated",
+    "SimulatedLeastFavourable",
     "UniformlyBest",
     "envelope",
     "least_favourable",

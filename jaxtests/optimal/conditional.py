@@ -104,7 +104,7 @@ def two_poisson(
     )
     times = _pair("exposures", exposures)
     scale = numbers(ratio, whole=False, name="ratio")
-    if scale.shape or not all(0 < value < math.inf for value in (*times, scale)):
+    if scale.shape or not all(0 < value < math.inf for value in [*times, float(scale)]):
         raise InputError(f"exposures and ratio must be positive numbers; got {times} and {ratio}.")
     share = 1 / (1 + times[1] / times[0] / float(scale))
 

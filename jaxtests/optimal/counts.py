@@ -30,7 +30,8 @@ class CountLaw(SamplingLaw):
     def __init__(self, mean: float, variance: float, low: float, high: float) -> None:
         self.mean, self.sd = mean, math.sqrt(variance)
         self.possible = low, high
-        self.low, self.high = (low, high) if variance else (round(mean), round(mean))
+        self.low: float = low if variance else round(mean)
+        self.high: float = high if variance else round(mean)
         self._known: dict[tuple[float, bool], float] = {}
 
     def _log_tail(self, t: float, upper: bool) -> float:

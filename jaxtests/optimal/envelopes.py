@@ -221,7 +221,7 @@ class Comparison(NamedTuple):
             return Estimate(self.alpha)
         if self.exact:
             return Estimate(exact_best(self.experiment, self.grid.name, h0, h1, self.alpha).power)
-        best = simulate_best(self.experiment, h0, h1, self.alpha, self.reps)
+        best = simulate_best(self.experiment, [h0, h1], np.ones(1), self.alpha, self.reps)
         return Estimate(best.power, best.power_se)
 
     def _read_tests(self, tests: Any) -> dict[str, Any]:

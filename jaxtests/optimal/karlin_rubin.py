@@ -100,6 +100,8 @@ class UniformlyBest(TailTest):
             raise InputError("the arrays in truth must have the same shape.") from None
         held = {name: self.null[name] for name in self.model.names if name in self.null}
         del held[self.parameter]
+        if any(np.any(given[name] != held[name]) for name in held.keys() & given.keys()):
+            raise InputError(f"the test takes {held} as known; truth cannot change that.")
         powers = np.empty(np.shape(next(iter(arrays.values()), 0.0)))
         for extreme in (np.min, np.max) if powers.size else ():
             ends = {name: extreme(array) for name, array in arrays.items()}

@@ -32,7 +32,7 @@ def spend(alpha: float, log_ratio: np.ndarray, null: np.ndarray) -> Cut:
     possible = np.flatnonzero(null > 0)
     order = possible[np.argsort(-log_ratio[possible])]
     affordable = np.searchsorted(np.cumsum(null[order]), alpha * (1 + ROUNDING), side="right")
-    threshold = float(log_ratio[order[min(affordable, len(order) - 1)]])
+    threshold = float(log_ratio[order[min(int(affordable), len(order) - 1)]])
     if threshold == -np.inf:
         # The power is 1 already, so the rest of the level would buy nothing.
         return Cut(threshold, 0.0)

@@ -111,7 +111,7 @@ def monotone_ratio(
     # If any order suits all pairs this one does: by the values that the data allow, then by ratio.
     allowed = np.where(logliks > -np.inf, np.arange(count), np.nan)
     keys = [np.where(np.isfinite(ratios), ratios, 0).sum(1), np.nanmean(allowed, axis=1)]
-    direction: str | None
+    orders: dict[str | None, np.ndarray]
     if statistic is None:
         shown, orders = None, {None: np.lexsort(keys)}
     else:

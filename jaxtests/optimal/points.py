@@ -28,7 +28,7 @@ def require_model(model: Any) -> None:
 
 
 def whole_point(
-    parameters: Mapping[str, Parameter], given: Point, role: str, known: Point | None = None
+    parameters: Mapping[str, Parameter], given: Any, role: str, known: Point | None = None
 ) -> dict[str, Any]:
     """Every parameter's checked value: from `given`, which may set single entries, else `known`."""
     if not isinstance(known, Mapping | None):

@@ -22,6 +22,12 @@ class Solution(NamedTuple):
     #: The power that a unit of level under each null would buy.
     prices: np.ndarray
 
+    @property
+    def weights(self) -> np.ndarray:
+        """The least favourable distribution. If the level does not bind, any is as bad."""
+        prices = self.prices if self.prices.any() else np.ones_like(self.prices)
+        return prices / prices.sum()
+
 
 def solve(mass: np.ndarray, alpha: float) -> Solution:
     """Maximise the power under the last row of `mass`, with size `alpha` at most under the rest."""

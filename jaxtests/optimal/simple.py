@@ -53,17 +53,12 @@ def neyman_pearson(
     ([(10.0, inf)], 0.5011, 0.6048)
     """
     alpha = probability("alpha", alpha, 0.05)
-    if not isinstance(f0, Model):
-        if method == "simulation" or any(given is not None for given in (h0, h1, n, x, settings)):
-            raise InputError(
-                "h0, h1, n, x, settings and simulation need a jt.Model. f0 and f1 describe all the "
-                "data, so for n observations give the laws of a sufficient statistic."
-            )
+    experiment = Experiment(f0, n, x, settings, seed, progress)
+    if not is_model_form(experiment, f1, h0, h1):
+        if method not in (None, "exact"):
+            raise InputError("tests between laws are always exact; method is for a jt.Model.")
         with np.errstate(all="ignore"):
             return most_powerful(read_hypotheses({"f0": f0, "f1": f1}), alpha)
-    if f1 is not None or h0 is None or h1 is None:
-        raise InputError("with a model, give the two hypotheses by keyword: h0={...}, h1={...}.")
-    experiment = Experiment(f0, n, x, settings, seed, progress)
     parameters = experiment.parameters()
     null, other = whole_point(parameters, h0, "h0"), whole_point(parameters, h1, "h1")
     changed = [name for name in parameters if np.any(null[name] != other[name])]
@@ -71,7 +66,23 @@ def neyman_pearson(
         raise InputError("h0 and h1 are the same point, so no test can tell them apart.")
     if is_exact(experiment, changed, method):
         return exact_best(experiment, changed[0], null, other, alpha)
-    return simulate_best(experiment, null, other, alpha, replicates_for(alpha, reps))
+    return simulate_best(experiment, [null, other], np.ones(1), alpha, replicates_for(alpha, reps))
+
+
+def is_model_form(experiment: Experiment, f1: Any, h0: Any, h1: Any) -> bool:
+    """Whether the hypotheses are points of a model, rather than laws. A mix is an error."""
+    if isinstance(experiment.model, Model):
+        if f1 is not None or h0 is None or h1 is None:
+            raise InputError("with a model, give the hypotheses by keyword: h0=..., h1=....")
+        return True
+    if any(
+        given is not None for given in (h0, h1, experiment.n, experiment.x, experiment.settings)
+    ):
+        raise InputError(
+            "h0, h1, n, x and settings need a jt.Model, such as jt.models.poisson(). Laws describe "
+            "all the data, so for n observations give the laws of a sufficient statistic."
+        )
+    return False
 
 
 def is_exact(experiment: Experiment, changed: list[str], method: Method) -> bool:

@@ -34,8 +34,10 @@ class Simulated(Tabular):
     source: Source
     #: Bin `i` holds the log ratios from `edges[i - 1]` to `edges[i]`.
     edges: np.ndarray
-    #: The share of replicates in each bin: under the null, and under the alternative.
+    #: The share of replicates in each bin, with a row for each null and then the alternative.
     shares: np.ndarray
+    #: The ratio's denominator mixes the nulls with these weights.
+    weights: np.ndarray
     #: The bin at the threshold.
     last: int
 
@@ -57,27 +59,29 @@ class Simulated(Tabular):
     def log_threshold_se(self) -> float:
         """Half the distance between the thresholds for one standard error more and less size."""
         error = math.sqrt(self.alpha * (1 - self.alpha) / self.reps)
-        low, high = (_spend(self.alpha + step, self.shares[0])[0] for step in (error, -error))
+        low, high = (spend_bins(self.alpha + step, self.shares[:-1])[0] for step in (error, -error))
         return 0.0 if low == high else (self._middle(high) - self._middle(low)) / 2
 
     @property
     def size(self) -> float:
-        return self._moments(0)[0]
+        """The rejection rate under the null; the largest, if there are several."""
+        return float(self._moments()[0][:-1].max())
 
     @property
     def size_se(self) -> float:
         """How far the true size is likely to be from `size`."""
-        return math.sqrt(self._moments(0)[1])
+        rates, variances = self._moments()
+        return math.sqrt(variances[rates[:-1].argmax()])
 
     @property
     def power(self) -> float:
-        return self._moments(1)[0]
+        return float(self._moments()[0][-1])
 
     @property
     def power_se(self) -> float:
         """The error of `power` as an estimate of the optimum, the threshold's error included."""
         # The threshold is the slope of power against size.
-        return math.sqrt(self._moments(1)[1] + self.threshold**2 * self._moments(0)[1])
+        return math.sqrt(self._moments()[1][-1] + (self.threshold * self.size_se) ** 2)
 
     @property
     def nonrandomised(self) -> Self:
@@ -86,10 +90,10 @@ class Simulated(Tabular):
 
     def log_ratio(self, y: Any, x: Any = None) -> Any:
         """The log-likelihood ratio of a data set, or of each along a leading axis."""
-        ratio = _ratio(self.source.score(y, x))
-        if np.isnan(ratio).any():
-            raise InputError("the data are impossible under both hypotheses, or logpdf gave NaN.")
-        return ratio
+        logliks = self.source.score(y, x)
+        if not np.all(logliks < np.inf):
+            raise InputError("logpdf gives these data NaN or inf; check them against its support.")
+        return _ratio(logliks, self.weights)
 
     def phi(self, y: Any, x: Any = None) -> Any:
         """The chance of rejecting a data set, or each along a leading axis."""
@@ -97,7 +101,7 @@ class Simulated(Tabular):
         return (bins > self.last) + self.gamma * (bins == self.last)
 
     def table(self) -> Table:
-        is_lumpy = self.gamma * self.shares[0, self.last] * self.reps > 1
+        is_lumpy = self.gamma * self.shares[:-1, self.last].max() > self.size_se / 10
         tests = [self, self.nonrandomised] if is_lumpy else [self]
         columns = {
             name: [getattr(test, name) for test in tests]
@@ -116,18 +120,17 @@ class Simulated(Tabular):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the best power at every size, and mark this test. Returns the matplotlib axes."""
-        sizes, powers = np.cumsum(np.pad(self.shares[:, ::-1], [(0, 0), (1, 0)]), axis=1)
-        return drawing.frontier(ax, sizes, powers, (self.size, self.power))
+        rates = np.cumsum(np.pad(self.shares[:, ::-1], [(0, 0), (1, 0)]), axis=1)
+        return drawing.frontier(ax, rates[:-1].max(0), rates[-1], (self.size, self.power))
 
     def _middle(self, index: int) -> float:
         return float(self.edges[index - 1 : index + 1].mean()) if index else -math.inf
 
-    def _moments(self, hypothesis: int) -> tuple[float, float]:
-        """The rejection rate, and its Monte Carlo variance."""
-        shares = self.shares[hypothesis]
-        above, at = float(shares[self.last + 1 :].sum()), float(shares[self.last])
-        rate = min(above + self.gamma * at, 1.0)
-        return rate, max(above + self.gamma**2 * at - rate**2, 0.0) / self.reps
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rejection rate under each hypothesis, and its Monte Carlo variance."""
+        above, at = self.shares[:, self.last + 1 :].sum(1), self.shares[:, self.last]
+        rates = np.minimum(above + self.gamma * at, 1.0)
+        return rates, np.maximum(above + self.gamma**2 * at - rates**2, 0.0) / self.reps
 
 
 def replicates_for(alpha: float, reps: int) -> int:
@@ -142,38 +145,46 @@ def replicates_for(alpha: float, reps: int) -> int:
 
 
 def simulate_best(
-    experiment: Experiment, h0: Point, h1: Point, alpha: float, reps: int
+    experiment: Experiment, points: list[Point], weights: np.ndarray, alpha: float, reps: int
 ) -> Simulated:
-    null, alternative = (experiment.at(truth, [h0, h1]) for truth in (h0, h1))
-    rounds = map(_ratio, null.logliks(reps))
-    if alpha * _BINNING_REPLICATES >= _FEWEST_IN_TAIL:
-        first = _leading(rounds)
-        edges = _edges(first[:_BINNING_REPLICATES])
+    """Test the last of `points` against a mixture of the rest, holding the level under each."""
+    scored = list(itertools.compress(points, [*weights, 1]))
+    sources = [experiment.at(truth, scored) for truth in points]
+
+    def ratios(index: int) -> Iterator[np.ndarray]:
+        return (_ratio(logliks, weights) for logliks in sources[index].logliks(reps))
+
+    rounds = [ratios(index) for index in range(len(points))]
+    main, count = int(weights.argmax()), _BINNING_REPLICATES // len(weights)
+    if alpha * count >= _FEWEST_IN_TAIL:
+        first = _leading(rounds[main], count)
+        edges, rounds[main] = _edges(first[:count]), itertools.chain([first], rounds[main])
     else:
         # The first replicates would not reach so far into the tail, so a pass finds the largest.
-        first, edges = np.empty(0), _edges(_largest(map(_ratio, null.logliks(reps))))
-    null_counts = _count(edges, itertools.chain([first], rounds))
-    shares = np.stack([null_counts, _count(edges, map(_ratio, alternative.logliks(reps)))]) / reps
-    last, gamma = _spend(alpha, shares[0])
-    return Simulated(alpha, reps, gamma, null, edges, shares, last)
+        edges = _edges(_largest(ratios(main), math.ceil(2 * alpha * reps)))
+    shares = np.stack([_count(edges, each) for each in rounds]) / reps
+    last, gamma = spend_bins(alpha, shares[:-1])
+    return Simulated(alpha, reps, gamma, sources[main], edges, shares, weights, last)
 
 
-def _ratio(logliks: np.ndarray) -> np.ndarray:
+def _ratio(logliks: np.ndarray, weights: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        return logliks[..., 1] - logliks[..., 0]
+        null = np.logaddexp.reduce(logliks[..., :-1] + np.log(weights[weights > 0]), axis=-1)
+        # Data that the alternative rules out are no evidence for it, whatever the null says.
+        return np.where(logliks[..., -1] > -np.inf, logliks[..., -1] - null, -np.inf)[()]
 
 
-def _leading(rounds: Iterator[np.ndarray]) -> np.ndarray:
+def _leading(rounds: Iterator[np.ndarray], count: int) -> np.ndarray:
     ratios = np.empty(0)
-    while len(ratios) < _BINNING_REPLICATES and (more := next(rounds, None)) is not None:
+    while len(ratios) < count and (more := next(rounds, None)) is not None:
         ratios = np.append(ratios, more)
     return ratios
 
 
-def _largest(rounds: Iterable[np.ndarray]) -> np.ndarray:
+def _largest(rounds: Iterable[np.ndarray], count: int) -> np.ndarray:
     ratios = np.empty(0)
     for more in rounds:
-        ratios = np.sort(np.append(ratios, more))[-2 * _BINNING_REPLICATES :]
+        ratios = np.sort(np.append(ratios, more))[-count:]
     return ratios
 
 
@@ -195,9 +206,10 @@ def _count(edges: np.ndarray, rounds: Iterable[np.ndarray]) -> np.ndarray:
     return counts
 
 
-def _spend(alpha: float, null: np.ndarray) -> tuple[int, float]:
-    """The bin at the threshold and its gamma. A bin's number ranks it as its ratio would."""
-    ranks = np.arange(len(null), dtype=float)
-    ranks[0] = -np.inf
-    rank, gamma = spend(alpha, ranks, null)
+def spend_bins(alpha: float, nulls: np.ndarray) -> tuple[int, float]:
+    """The bin at the threshold and its gamma, for the strictest of the rows of `nulls`."""
+    # A bin's number ranks it as its ratio would.
+    ranks = np.append(-np.inf, np.arange(1, nulls.shape[1]))
+    cuts = (spend(alpha, ranks, null) for null in nulls)
+    rank, gamma = max(cuts, key=lambda cut: (cut.log_threshold, -cut.gamma))
     return int(max(rank, 0)), gamma

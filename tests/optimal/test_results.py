@@ -1,0 +1,55 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy import stats
+
+import jaxtests as jt
+from experiments import cauchy_region, two_sided
+from jaxtests import optimal
+
+NORMAL = jt.models.normal(sd=1.0)
+LABEL = r"<b>$\oops$"
+RESULTS = {
+    "labelled": lambda: optimal.neyman_pearson({LABEL: 0.1, "b": 0.9}, {LABEL: 0.6, "b": 0.4}),
+    "discrete": lambda: optimal.neyman_pearson(stats.poisson(5), stats.nbinom(2, 0.3)),
+    "composite": lambda: optimal.least_favourable({LABEL: stats.norm(-2)}, stats.norm()),
+    "ump": lambda: optimal.ump(jt.models.bernoulli(), null={"p": 0.3}, n=20),
+    "t": lambda: optimal.ump(jt.models.normal(), null={"mean": 0.0}, n=9, alternative="less"),
+    "simulated": lambda: optimal.neyman_pearson(
+        NORMAL, h0={"mean": 0}, h1={"mean": 1}, n=9, method="simulation", reps=1000
+    ),
+    "envelope": lambda: optimal.envelope(
+        NORMAL, null={"mean": 0}, grid={"mean": [1]}, n=9, tests={LABEL: "less"}
+    ),
+    "monotone": lambda: optimal.monotone_ratio(
+        jt.models.cauchy(scale=1.0), grid={"loc": [1, 2, 3, 4]}, n=1, reps=300
+    ),
+}
+
+
+@pytest.mark.parametrize("make", RESULTS.values(), ids=RESULTS)
+def test_results_print_render_convert_and_plot(make):
+    result = make()
+    assert result.table().title in str(result)
+    assert "<table>" in result._repr_html_()
+    assert "<b>" not in result._repr_html_()
+    assert len(result.to_frame())
+    ax = result.plot()
+    ax.figure.canvas.draw()
+    assert np.isfinite(ax.lines[0].get_ydata()).all()
+    plt.close(ax.figure)
+
+
+def test_the_cauchy_experiment(tmp_path):
+    curves = cauchy_region.main(tmp_path, points=10).set_index("location")
+    assert curves.loc[1.0, "envelope"] == pytest.approx(0.129361, abs=1e-6)
+    assert curves.loc[1.0, "upper-tail test"] == pytest.approx(0.059211, abs=1e-6)
+    assert np.all(curves["envelope"] >= curves["upper-tail test"])
+    assert (tmp_path / "region.png").stat().st_size
+
+
+def test_the_two_sided_experiment(tmp_path):
+    studies = two_sided.main(tmp_path)
+    assert all(studies["normal"].shortfall(test).max() > 0.12 for test in two_sided.TESTS)
+    assert studies["uniform"].shortfall("two-sided") == pytest.approx(0, abs=1e-12)
+    assert (tmp_path / "envelopes.png").stat().st_size

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtests.optimal.laws import MOST_SUMMED, Law
-from jaxtests.support.errors import InputError
+from jaxtests.support.errors import InputError, listing
 
 _MOST_CELLS = 2**18
 _LARGEST = 1e300
@@ -62,7 +62,7 @@ class Cells(NamedTuple):
             for old, added in zip(self[1:], new[1:], strict=True)
         ]
         order = np.argsort(joined[0], kind="stable")
-        return Cells(self.laws, *(array[..., order] for array in joined))
+        return _checked(Cells(self.laws, *(array[..., order] for array in joined)))
 
     def log_ratios(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each cell's log ratio against a weighted sum of the nulls, and the range it may span."""
@@ -89,14 +89,20 @@ def partition(laws: list[Law], negligible: float, heaviest: float, most_seeds: i
     ends = np.array([(law.low - law.discrete, law.high) for law in laws]).ravel()
     inner = np.append(inner, ends[np.isfinite(ends)]).clip(ends.min(), ends.max())
     edges = np.unique(np.append(_usable(laws, inner), [ends.min(), ends.max()]))
-    cells = _measure(laws, edges[:-1], edges[1:])
-    if not np.all(np.abs(cells.mass.sum(1) - 1) < 1e-6):
-        raise InputError(
-            "a law's cdf does not rise steadily from 0 to 1. Check its parameters; if the law is "
-            "your own, check that its density totals 1, and give it a _cdf method."
-        )
+    cells = _checked(_measure(laws, edges[:-1], edges[1:]))
     while (heavy := (cells.mass.max(0) > heaviest) & cells.divisible).any():
         cells = cells.split(heavy, 4)
+    return cells
+
+
+def _checked(cells: Cells) -> Cells:
+    totals = cells.mass.sum(1)
+    if not np.all(np.abs(totals - 1) < 1e-6):
+        raise InputError(
+            f"the laws' cdf and sf give total probabilities of {listing(totals.round(7))}, so one "
+            "is unreliable. If the law is your own, check that its density totals 1, and give it "
+            "_cdf and _sf methods; or pass the probabilities of narrow bins as vectors."
+        )
     return cells
 
 

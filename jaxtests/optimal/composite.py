@@ -12,6 +12,7 @@ from jaxtests.optimal import drawing, programs
 from jaxtests.optimal.cells import Cells, partition
 from jaxtests.optimal.exact import NEGLIGIBLE, ExactTest
 from jaxtests.optimal.laws import Finite, Law, read_hypotheses
+from jaxtests.optimal.lemma import ROUNDING, spend
 from jaxtests.optimal.points import Point, whole_point
 from jaxtests.optimal.rules import LineRule, ListedRule, in_words
 from jaxtests.optimal.simple import is_model_form
@@ -26,8 +27,8 @@ _PILOT_DATA_SETS = 40_000
 _PILOT_ENTRIES = 10**6
 _ROUNDS = 12
 _SPLIT_AT_ONCE = 32
-# A cell is left whole when the best cut through it could add no more power than this.
-_SMALLEST_GAIN = 1e-11
+# A cell is left whole when the best cut through it could add no more than this share of the power.
+_SMALLEST_GAIN = 1e-9
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -76,7 +77,7 @@ class SimulatedLeastFavourable(Simulated):
 
     def columns(self) -> dict[str, Any]:
         return {
-            "null": [", ".join(f"{k} = {v}" for k, v in null.items()) for null in self.nulls],
+            "null": [", ".join(f"{k} = {cell(v)}" for k, v in null.items()) for null in self.nulls],
             "weight": self.weights,
             "size": self.sizes,
             "size_se": np.sqrt(self._moments()[1][:-1]),
@@ -139,12 +140,22 @@ def least_favourable(
     with np.errstate(all="ignore"):
         if isinstance(problem, Finite):
             mass, solution = problem.mass, programs.solve(problem.mass, alpha)
-            rule = ListedRule(problem, solution.phi)
+            log_ratio = np.log(mass[-1]) - np.log(solution.weights @ mass[:-1])
+            rule = ListedRule(problem, _plainest(solution, log_ratio, mass, alpha))
         else:
             cells, solution = _locate(problem, alpha)
-            mass, rule = cells.mass, LineRule.of(cells, solution.phi, alpha)
+            mass, log_ratio = cells.mass, cells.log_ratios(solution.weights)[0]
+            rule = LineRule.of(cells, _plainest(solution, log_ratio, mass, alpha), alpha)
     threshold = float(solution.prices.sum())
     return LeastFavourable(alpha, rule, mass, list(nulls), solution.weights, threshold)
+
+
+def _plainest(
+    solution: programs.Solution, log_ratio: np.ndarray, mass: np.ndarray, alpha: float
+) -> np.ndarray:
+    """The lemma's test against the mixture if it holds every level, as it treats ties alike."""
+    phi = spend(alpha, log_ratio, solution.weights @ mass[:-1]).phi(log_ratio)
+    return phi if np.all(mass[:-1] @ phi <= alpha * (1 + ROUNDING)) else solution.phi
 
 
 def _simulate(
@@ -184,7 +195,7 @@ def _locate(laws: list[Law], alpha: float) -> tuple[Cells, programs.Solution]:
             break
         cells = cells.split(chosen, 16)
         solution = programs.solve(cells.mass, alpha)
-    # Far out, where the probabilities are lost to rounding, the ratio still knows its side.
-    is_remote = cells.mass.max(0) < NEGLIGIBLE * alpha
-    beyond = cells.log_ratios(solution.prices)[0] > 0
-    return cells, solution._replace(phi=np.where(is_remote, beyond, solution.phi))
+    # Cells whose probabilities are lost to rounding follow their nearest neighbours.
+    seen = np.flatnonzero(cells.mass.max(0) > NEGLIGIBLE * alpha)
+    nearest = np.interp(np.arange(len(cells.left)), seen, np.arange(len(seen))).round()
+    return cells, solution._replace(phi=solution.phi[seen[nearest.astype(int)]])

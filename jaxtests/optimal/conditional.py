@@ -106,7 +106,12 @@ def two_poisson(
     scale = numbers(ratio, whole=False, name="ratio")
     if scale.shape or not all(0 < value < math.inf for value in [*times, float(scale)]):
         raise InputError(f"exposures and ratio must be positive numbers; got {times} and {ratio}.")
-    share = 1 / (1 + times[1] / times[0] / float(scale))
+    odds = float(scale) * times[0] / times[1]
+    if not 1e-9 <= odds <= 1e9:
+        raise InputError(
+            f"the null expects {odds:.3g} times as many events in the first sample; the limits are "
+            "1e-9 and 1e9. Check the exposures' units, or take one rate as known and use ump."
+        )
 
     def sample(time: float) -> Callable[[float], CountLaw]:
         def law(rate: float) -> CountLaw:
@@ -119,7 +124,7 @@ def two_poisson(
     return _conditional(
         (first, second),
         (f"Two Poisson rates in the ratio {float(scale):g}", "binomial"),
-        lambda total: Binomial(total, share),
+        lambda total: Binomial(total, odds / (1 + odds)),
         tuple(map(sample, times)),
         alternative,
         alpha,

@@ -57,8 +57,9 @@ class CountLaw(SamplingLaw):
         return log_subtract(self.log_tail(t, upper), self.log_tail(t + _outward(upper), upper))
 
     def cutoff(self, level: float, upper: bool) -> Cutoff:
+        level = max(float(level), SMALLEST_DIRECT)
         sign, limit = _outward(upper), log(level) + ROUNDING
-        guess = sign * self.mean - self.sd * special.ndtri(max(level, SMALLEST_DIRECT))
+        guess = sign * self.mean - self.sd * special.ndtri(level)
         critical = sign * first_true(
             lambda t: self.log_tail(sign * (t + 1), upper) <= limit,
             round(guess),
@@ -75,15 +76,19 @@ class CountLaw(SamplingLaw):
     def two_sided(self, alpha: float) -> tuple[Cutoff, Cutoff]:
         """Unbiased: the level is shared so that the two tails' moments about the mean cancel."""
 
-        def tails(share: float) -> tuple[Cutoff, Cutoff]:
-            lower = self.cutoff(alpha * share, False) if share else Cutoff(self.low, 0.0)
-            return lower, self.cutoff(max(alpha * (1 - share), SMALLEST_DIRECT), True)
+        def tails(log_odds: float) -> tuple[Cutoff, Cutoff]:
+            lower, upper = (alpha * special.expit(z) for z in (log_odds, -log_odds))
+            return self.cutoff(lower, False), self.cutoff(upper, True)
 
-        def imbalance(share: float) -> float:
-            lower, upper = tails(share)
-            return (self._moment(upper, True) - self._moment(lower, False)) / alpha
+        def imbalance(log_odds: float) -> float:
+            lower, upper = tails(log_odds)
+            return self._moment(upper, True) - self._moment(lower, False)
 
-        return tails(optimize.brentq(imbalance, 0, 1, xtol=1e-15) if self.sd else 0.5)
+        for reach in 2.0 ** np.arange(10) if self.sd else ():
+            if imbalance(-reach) >= 0 >= imbalance(reach):
+                return tails(optimize.brentq(imbalance, -reach, reach, xtol=1e-14))
+        # The count is certain, or so nearly that it makes no difference how the level is shared.
+        return tails(0.0)
 
     def log_two_sided(self, t: float) -> float:
         if abs(t - self.mean) <= ROUNDING * self.mean:

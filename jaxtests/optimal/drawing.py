@@ -20,7 +20,7 @@ _MOST_MARKERS = 60
 def hypotheses(ax: Any, rule: ListedRule | LineRule, weights: np.ndarray, null: str) -> Any:
     """A mixture of the nulls and the alternative, over a shading as high as `phi`."""
     ax = plots.new_axes() if ax is None else ax
-    ax.locator_params(axis="x", integer=isinstance(rule, ListedRule) or rule.laws[0].discrete)
+    ax.locator_params("x", nbins=6, integer=isinstance(rule, ListedRule) or rule.laws[0].discrete)
     if isinstance(rule, ListedRule):
         outcomes, heights, discrete = rule.problem.outcomes, rule.problem.mass, True
         x = np.arange(len(outcomes))

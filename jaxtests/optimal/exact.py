@@ -9,7 +9,7 @@ import numpy as np
 from jaxtests.optimal import drawing
 from jaxtests.optimal.cells import Cells, partition
 from jaxtests.optimal.laws import Finite, Law
-from jaxtests.optimal.lemma import Cut, spend, tie_width
+from jaxtests.optimal.lemma import Cut, spend
 from jaxtests.optimal.programs import Certificate
 from jaxtests.optimal.rules import LineRule, ListedRule, in_words
 from jaxtests.support.tables import Table, Tabular, cell
@@ -110,7 +110,7 @@ def most_powerful(problem: Finite | list[Law], alpha: float) -> MostPowerful:
     else:
         cells, log_ratio, cut = _locate(problem, alpha)
         mass, rule = cells.mass, LineRule.of(cells, cut.phi(log_ratio), alpha)
-    tied = mass[0, (cut._replace(gamma=0.5).phi(log_ratio) == 0.5) & (mass[0] > 0)]
+    tied = mass[0, cut.tied(log_ratio) & (mass[0] > 0)]
     if isinstance(problem, Finite) or problem[0].discrete:
         is_flat = len(tied) > 1
     else:
@@ -123,11 +123,12 @@ def _locate(laws: list[Law], alpha: float) -> tuple[Cells, np.ndarray, Cut]:
     """Apply the lemma to cells, cutting up those that the threshold crosses until none does."""
     negligible = NEGLIGIBLE * alpha
     cells = partition(laws, negligible, 1 / 16 if laws[0].discrete else 1 / 256, most_seeds=1024)
+    # Ties are kept well above the rounding in the densities, which would fray the region's ends.
+    noise = 100 * sum(law.roughness() for law in laws)
     while True:
         log_ratio, low, high = cells.log_ratios(np.ones(1))
-        cut = spend(alpha, log_ratio, cells.mass[0])
-        threshold = cut.log_threshold
-        tie = tie_width(threshold) if threshold > -np.inf else 0.0
+        cut = spend(alpha, log_ratio, cells.mass[0], noise)
+        threshold, _, tie = cut
         crossed = (low <= threshold + tie) & (threshold - tie <= high) & (high - low > tie)
         crossed &= cells.divisible & (cells.mass.max(0) > negligible)
         if not crossed.any():

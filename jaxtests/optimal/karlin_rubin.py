@@ -215,6 +215,11 @@ def build(
     null = {**fixed_values(model), **{name: float(value) for name, value in null.items()}}
     law = _law(model, reduction, n, null, {})
     tails = Tails.of(law, side_for(alternative, increasing=reduction.increasing), alpha)
+    if not math.isclose(size := tails.rate(law), alpha, rel_tol=1e-3):
+        raise InputError(
+            f"no float is near enough to the critical value: the size would be {size:.3g}, not "
+            f"{alpha:g}. Measure the data from the null value, or take a larger alpha."
+        )
     return UniformlyBest(alpha, alternative, tails, law, model, n, parameter, null, reduction)
 
 

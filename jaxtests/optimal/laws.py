@@ -45,6 +45,15 @@ class Law(NamedTuple):
                 mass[rows] = sign * (at_right - at_left)
         return np.maximum(mass, 0.0)
 
+    def roughness(self) -> float:
+        """The rounding error in a continuous law's log-density: 1e-9 for a gamma of shape 1e6."""
+        if self.discrete:
+            return 0.0
+        spots = np.interp([0.2, 0.7, 1.3, 1.8], [0, 1, 2], self.quartiles)[:, None]
+        step = np.spacing(np.abs(spots) + 1e9 * np.ptp(self.quartiles))
+        wobble = np.abs(np.diff(self.log_density(spots + step * np.arange(12)), 3)).max(1)
+        return float(np.nan_to_num(np.median(wobble), posinf=0.0).clip(max=1e-6))
+
 
 class Finite(NamedTuple):
     """Hypotheses on finitely many outcomes."""
@@ -165,8 +174,20 @@ def _law(name: str, law: Any) -> Law:
         raise InputError(f"SciPy cannot find the quartiles of {name}; check its parameters.")
     log_density = law.logpmf if discrete else law.logpdf
     read = Law(discrete, low, high, log_density, law.cdf, sf, ppf, isf, quartiles, atoms)
+    if isinstance(family, stats.rv_continuous) and type(family)._sf is stats.rv_continuous._sf:
+        return _trimmed(read)
     is_gamma = getattr(family, "name", None) in ("poisson", "gamma", "erlang", "chi2")
     return _mended(read, law) if is_gamma else read
+
+
+def _trimmed(law: Law) -> Law:
+    """End an upper tail that is `1 - cdf` before it turns to noise or its quadrature fails."""
+    steps = np.ptp(law.quartiles) * 1.2 ** np.arange(200)
+    counts = np.log(steps) + law.log_density(law.quartiles[2] + steps) > math.log(1e-12)
+    far = law.quartiles[2] + 1.2 * steps[counts].max(initial=steps[0])
+    if abs(law.sf(far)) > 1e-7:
+        return law
+    return law._replace(sf=lambda x: np.where(x < far, law.sf(np.minimum(x, far)), 0.0))
 
 
 def _mended(read: Law, law: Any) -> Law:

@@ -15,19 +15,20 @@ class Cut(NamedTuple):
 
     log_threshold: float
     gamma: float
+    #: A log ratio this near the threshold is at it.
+    tie: float
 
     def phi(self, log_ratio: np.ndarray) -> np.ndarray:
         if self.log_threshold == -np.inf:
             return (log_ratio > -np.inf).astype(float)
-        gap, tie = log_ratio - self.log_threshold, tie_width(self.log_threshold)
-        return np.where(gap > tie, 1.0, np.where(gap >= -tie, self.gamma, 0.0))
+        gap = log_ratio - self.log_threshold
+        return np.where(gap > self.tie, 1.0, np.where(gap >= -self.tie, self.gamma, 0.0))
+
+    def tied(self, log_ratio: np.ndarray) -> np.ndarray:
+        return np.abs(log_ratio - self.log_threshold) <= self.tie
 
 
-def tie_width(log_ratio: float) -> float:
-    return TIE * max(1.0, abs(log_ratio))
-
-
-def spend(alpha: float, log_ratio: np.ndarray, null: np.ndarray) -> Cut:
+def spend(alpha: float, log_ratio: np.ndarray, null: np.ndarray, noise: float = 0.0) -> Cut:
     """The cut of size `alpha`, for outcomes whose probabilities under the null are `null`."""
     possible = np.flatnonzero(null > 0)
     order = possible[np.argsort(-log_ratio[possible])]
@@ -35,10 +36,10 @@ def spend(alpha: float, log_ratio: np.ndarray, null: np.ndarray) -> Cut:
     threshold = float(log_ratio[order[min(int(affordable), len(order) - 1)]])
     if threshold == -np.inf:
         # The power is 1 already, so the rest of the level would buy nothing.
-        return Cut(threshold, 0.0)
-    above = Cut(threshold, 0.0).phi(log_ratio)
-    tied = Cut(threshold, 1.0).phi(log_ratio) - above
-    return Cut(threshold, top_up(alpha, float(null @ above), float(null @ tied)))
+        return Cut(threshold, 0.0, 0.0)
+    cut = Cut(threshold, 0.0, max(TIE, TIE * abs(threshold), noise))
+    spent, boundary = null @ cut.phi(log_ratio), null @ cut.tied(log_ratio)
+    return cut._replace(gamma=top_up(alpha, float(spent), float(boundary)))
 
 
 def top_up(alpha: float, spent: float, boundary: float) -> float:

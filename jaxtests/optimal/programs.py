@@ -40,13 +40,15 @@ def solve(mass: np.ndarray, alpha: float) -> Solution:
     # The solver's tolerances are absolute, so each outcome's variable is the level that it spends.
     scale = mass[:-1].max(0)
     is_free = scale <= mass[-1] * alpha * 1e-13
-    columns = mass[:, ~is_free] / scale[~is_free]
+    # The solver cannot rank outcomes that buy next to nothing, and would pick some at random.
+    is_open = ~is_free & (mass[-1] > 10 * _TOLERANCE * scale)
+    columns = mass[:, is_open] / scale[is_open]
     # Outcomes with the same likelihood ratios, but for rounding, share one variable.
     fractions, exponents = np.frexp(columns * np.e)
     _, firsts, group = np.unique(
         np.ldexp(fractions.round(11), exponents), axis=1, return_index=True, return_inverse=True
     )
-    columns, most = columns[:, firsts], np.bincount(group.ravel(), scale[~is_free]) / alpha
+    columns, most = columns[:, firsts], np.bincount(group.ravel(), scale[is_open]) / alpha
     phi = (is_free & (mass[-1] > 0)).astype(float)
     if not len(most):
         return Solution(phi, np.zeros(len(mass) - 1))
@@ -64,11 +66,12 @@ def solve(mass: np.ndarray, alpha: float) -> Solution:
     )
     if not answer.success:
         raise FitError(f"the linear program failed ({answer.message}); use fewer nulls.")
-    prices = np.maximum(-answer.ineqlin.marginals, 0.0)
+    prices = -answer.ineqlin.marginals
+    prices[prices < _TOLERANCE * max(prices.max(), 0.0)] = 0.0
     # Outcomes too rare for the solver to see follow the prices.
     share = np.where(most > _VISIBLE, answer.x / most, columns[-1] > prices @ columns[:-1])
     share = np.where(share > 1 - _TOLERANCE, 1.0, np.where(share < _TOLERANCE * alpha, 0.0, share))
-    phi[~is_free] = (share * (columns[-1] > 0))[group.ravel()]
+    phi[is_open] = share[group.ravel()]
     return Solution(phi, prices)
 
 

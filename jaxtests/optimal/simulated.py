@@ -211,5 +211,5 @@ def spend_bins(alpha: float, nulls: np.ndarray) -> tuple[int, float]:
     # A bin's number ranks it as its ratio would.
     ranks = np.append(-np.inf, np.arange(1, nulls.shape[1]))
     cuts = (spend(alpha, ranks, null) for null in nulls)
-    rank, gamma = max(cuts, key=lambda cut: (cut.log_threshold, -cut.gamma))
+    rank, gamma, _ = max(cuts, key=lambda cut: (cut.log_threshold, -cut.gamma))
     return int(max(rank, 0)), gamma

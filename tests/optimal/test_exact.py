@@ -143,6 +143,8 @@ MIXTURE = stats.Mixture([stats.Normal(mu=-3, sigma=0.3), stats.Normal(mu=1, sigm
         (stats.beta(2, 2), stats.beta(0.1, 0.5), 0.05, 2),
         (stats.lognorm(0.5), stats.expon(), 0.2, 2),
         (stats.Normal(), MIXTURE, 0.05, 2),
+        (stats.gamma(1e6), stats.gamma(1e6, scale=1.001), 0.05, 1),
+        (stats.beta(1e6, 1e6), stats.beta(5e5, 5e5), 0.05, 2),
         (stats.norm(1e3, 1e-3), stats.t(3, 1e3, 1e-3), 0.05, 2),
     ],
 )
@@ -168,6 +170,24 @@ def test_normal_shift_in_any_units(mean, log_sd, shift, log_alpha):
     assert test.power == pytest.approx(
         stats.norm.sf(stats.norm.isf(alpha) - shift), rel=1e-7, abs=0
     )
+
+
+def test_a_law_with_only_a_density():
+    class Bell(stats.rv_continuous):
+        def _pdf(self, x):
+            return np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
+
+    test = neyman_pearson(Bell()(), stats.cauchy())
+    assert test.power == pytest.approx(2 * stats.cauchy.sf(stats.norm.isf(0.025)))
+
+
+def test_a_composite_region_is_not_scattered_where_the_program_is_indifferent():
+    (region,) = least_favourable([stats.norm(0), stats.norm(-1)], stats.norm(9)).region
+    assert region[1] == np.inf
+    flat = least_favourable([stats.uniform(0, 1), stats.uniform(0, 1.5)], stats.uniform(0, 2))
+    assert (flat.region, flat.boundary) == ([(1.5, 2)], [(0, 1.5)])
+    nulls = [stats.binom(10**6, p) for p in (0.29, 0.3, 0.303)]
+    assert len(least_favourable(nulls, stats.binom(10**6, 0.301)).region) == 1
 
 
 def test_laws_that_are_identical_disjoint_or_finer_than_doubles():
@@ -218,6 +238,7 @@ def test_a_null_with_many_binding_points_is_proved_optimal():
         (stats.norm(0, -1), stats.norm(), "impossible parameters"),
         (stats.norm([0, 1]), stats.norm(), "one distribution of one number"),
         (stats.multivariate_normal([0, 0]), stats.norm(), "one distribution of one number"),
+        (stats.vonmises(1), stats.vonmises(2), "one is unreliable"),
         (stats.poisson(1, loc=0.5), stats.poisson(2), "not whole numbers"),
     ],
 )

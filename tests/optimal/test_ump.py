@@ -199,6 +199,11 @@ def test_the_size_is_exact_at_any_n_and_level(family, side):
         assert test.size == pytest.approx(alpha, rel=1e-7)
 
 
+def test_a_two_sided_test_of_a_count_that_is_almost_surely_zero():
+    test = ump(models.poisson(), null={"rate": 1e-20}, n=1)
+    assert (*test.critical, *test.gamma) == pytest.approx((0, 1, 0.05, 0.05))
+
+
 def test_a_null_at_the_end_of_its_range():
     test = ump(models.poisson(), null={"rate": 0.0}, n=3, alternative="greater")
     assert (test.critical, test.gamma) == (0, 0.05)
@@ -276,6 +281,7 @@ def test_exact_work_compiles_nothing(compiles):
 
 
 COIN = ump(models.bernoulli(), null={"p": 0.3}, n=5)
+KNOWN_MEAN = neyman_pearson(models.normal(), h0={"mean": 0, "sd": 1}, h1={"mean": 0, "sd": 2}, n=5)
 
 
 @pytest.mark.parametrize(
@@ -294,6 +300,8 @@ COIN = ump(models.bernoulli(), null={"p": 0.3}, n=5)
         (lambda: ump(uniform(), null={"upper": 1}, n=1, alternative="more"), "unknown alt"),
         (lambda: jax.jit(lambda p: ump(uniform(), null={"upper": p}, n=1))(1.0), "inside jax.jit"),
         (lambda: COIN.power_at({"p": [0.5, 1.5]}), "between 0 and 1"),
+        (lambda: ump(shifted_exponential(), null={"shift": 1e6}, n=10**9), "no float is near"),
+        (lambda: KNOWN_MEAN.power_at({"mean": 1.0, "sd": 2.0}), "as known"),
         (lambda: COIN.power_at({}), "lacks p"),
         (lambda: COIN.pvalue(3), "write statistic="),
         (lambda: COIN.pvalue([0, 1, 2, 0, 0]), "y holds 2"),

@@ -170,6 +170,8 @@ class Comparison(NamedTuple):
             raise InputError(f"null must give one value of {along.label}, which the grid varies.")
         # A grid from linspace can miss the null by rounding.
         is_null = np.abs(along.values - centre.values) <= 1e-14 * np.abs(along.values).max()
+        if is_null.all():
+            raise InputError(f"the grid holds only the null; add other values of {along.label}.")
         along = along._replace(values=np.union1d(along.values[~is_null], centre.values))
         exact = is_exact(experiment, [along.name], method)
         reps = (

@@ -10,6 +10,7 @@ from jaxtests.base.model import Builtin, Model
 from jaxtests.optimal.continuous import Gamma, Maximum, Minimum, Normal, Student
 from jaxtests.optimal.counts import Binomial, Poisson
 from jaxtests.optimal.sampling import SamplingLaw, Side
+from jaxtests.support.errors import InputError
 
 Values = Mapping[str, float]
 
@@ -36,6 +37,8 @@ def _sum(name: str, law: Callable[..., SamplingLaw], *, increasing: bool = True)
 
 
 def _t_statistic(y: np.ndarray, null: Values) -> Any:
+    if np.any(np.ptp(y, axis=-1) == 0):
+        raise InputError("constant data have no t statistic; if sd is known, fix it in the model.")
     return (y.mean(-1) - null["mean"]) / y.std(-1, ddof=1) * math.sqrt(y.shape[-1])
 
 

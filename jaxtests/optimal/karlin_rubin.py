@@ -121,8 +121,7 @@ class UniformlyBest(TailTest):
         support = self.model.support
         if support is not None and not (inside := support.contains(y) & np.isfinite(y)).all():
             raise InputError(f"y holds {y[~inside][0]:g}, but the model takes {support}.")
-        with np.errstate(all="ignore"):
-            return self.reduction.statistic(np.atleast_1d(y), self.null)
+        return self.reduction.statistic(np.atleast_1d(y), self.null)
 
     def phi(self, y: Any = None, *, statistic: Any = None) -> Any:
         """The chance of rejecting, given the data or their statistic."""

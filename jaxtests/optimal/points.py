@@ -76,8 +76,10 @@ class Grid(NamedTuple):
         if isinstance(values, Mapping) and len(values) == 1:
             ((entry, values),) = values.items()
         values = np.atleast_1d(numbers(values, whole=False, name=role))
-        if values.ndim != 1 or not 0 < len(values) <= MOST_GRID_POINTS:
-            raise InputError(f"{role} must give {name!r} from 1 to {MOST_GRID_POINTS:,} numbers.")
+        if values.ndim != 1 or not 0 < len(values) <= MOST_GRID_POINTS or np.isinf(values).any():
+            raise InputError(
+                f"{role} must give {name!r} from 1 to {MOST_GRID_POINTS:,} numbers, all finite."
+            )
         return Grid(name, entry, np.unique(values))
 
     @property

@@ -101,7 +101,9 @@ class Simulated(Tabular):
         return (bins > self.last) + self.gamma * (bins == self.last)
 
     def table(self) -> Table:
-        is_lumpy = self.gamma * self.shares[:-1, self.last].max() > self.size_se / 10
+        is_lumpy = self.gamma * self.shares[:-1, self.last].max() > max(
+            self.size_se / 10, 1 / self.reps
+        )
         tests = [self, self.nonrandomised] if is_lumpy else [self]
         columns = {
             name: [getattr(test, name) for test in tests]

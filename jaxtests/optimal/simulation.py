@@ -123,16 +123,16 @@ class Source(NamedTuple):
         row = self.row[0], self.row[1] if callable(self.experiment.x) else None
         wanted = jax.tree.map(lambda leaf: (self.n, *leaf.shape), row)
         is_single = jax.tree.map(np.shape, rows) == wanted
+        given = rows
         if is_single:
-            data.require_valid(*rows, self.experiment.model.support)
             rows = jax.tree.map(lambda column: column[None], rows)
         counts = {np.shape(column)[:1] for column in jax.tree.leaves(rows)}
         if jax.tree.map(lambda column: column.shape[1:], rows) != wanted or len(counts) > 1:
             raise InputError(
                 f"the test needs (y, x) of shapes {wanted}, with or without a leading axis of data "
-                f"sets; got {jax.tree.map(np.shape, rows)}."
+                f"sets; got {jax.tree.map(np.shape, given)}."
             )
-        data.require_valid(*rows, self.experiment.model.support)
+        data.require_valid(*given, self.experiment.model.support)
 
         def work(call: Call) -> Array:
             padded = data.pad(call.take(rows), len(self.scorer.weights), axis=1)

@@ -93,6 +93,28 @@ def test_a_users_model_with_a_design(rng):
         test.phi(y[:, :5])
 
 
+def test_censored_data_with_settings():
+    def sample(key, params, settings):
+        time = jax.random.exponential(key) / params["rate"]
+        return {"time": jnp.minimum(time, settings["end"]), "event": time < settings["end"]}
+
+    model = jt.Model(
+        lambda params, y: y["event"] * jnp.log(params["rate"]) - params["rate"] * y["time"],
+        {"rate": jt.positive()},
+        sample=sample,
+    )
+    hypotheses = {"h0": {"rate": 1.0}, "h1": {"rate": 0.5}, "n": 1, "reps": REPS}
+    test = neyman_pearson(model, **hypotheses, settings={"end": 2.0})
+    # Only survivors are rejected, each with the chance 0.05 / exp(-2).
+    assert abs(test.power - 0.05 * np.e) < 4 * test.power_se
+    assert test.phi({"time": [[2.0], [1.9]], "event": [[False], [True]]}).tolist() == [
+        test.gamma,
+        0,
+    ]
+    with pytest.raises(jt.InputError, match="of shapes"):
+        test.phi([2.0])
+
+
 def test_exact_envelope_bounds_the_exact_tests():
     means = np.linspace(-0.7, 0.7, 15)
     best = envelope(
@@ -219,6 +241,8 @@ def along(**options):
         ),
         (lambda: least_favourable(NORMAL, h0={"mean": [0]}, h1={"mean": 1}, n=2), "a list of"),
         (lambda: along(grid={"mean": []}), "from 1 to 1,000 numbers"),
+        (lambda: along(grid={"mean": [1, np.inf]}), "all finite"),
+        (lambda: along(grid={"mean": [0]}), "only the null"),
         (lambda: along(null={"mean": [0, 1]}), "one value of mean"),
         (lambda: along(tests=["walt"]), "Did you mean 'wald'"),
         (lambda: along(tests=[len]), "label your own tests"),

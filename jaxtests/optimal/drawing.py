@@ -1,6 +1,5 @@
 """The pictures of optimal tests. Each function draws on `ax`, or on new axes, and returns them."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,10 +8,7 @@ import numpy as np
 from jaxtests.optimal.rules import LineRule, ListedRule
 from jaxtests.support import plots
 
-# Okabe and Ito's colour-blind-safe set.
-_COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 _DASHES = "-", "--", "-.", (0, (5, 1, 1, 1, 1, 1))
-_Z = 1.959964
 _POINTS = 600
 _MOST_MARKERS = 60
 
@@ -27,7 +23,7 @@ def hypotheses(ax: Any, rule: ListedRule | LineRule, weights: np.ndarray, null: 
         edges, phi = np.append(x, len(x)) - 0.5, rule.phi
         if not isinstance(outcomes, range):
             step = -(-len(x) // 12)
-            ax.set_xticks(x[::step], [_literal(name) for name in outcomes[::step]])
+            ax.set_xticks(x[::step], list(map(str, outcomes[::step])), parse_math=False)
     else:
         x, discrete = _span(rule, weights), rule.laws[0].discrete
         with np.errstate(all="ignore"):
@@ -40,7 +36,8 @@ def hypotheses(ax: Any, rule: ListedRule | LineRule, weights: np.ndarray, null: 
     )
     marker = "o" if discrete and len(x) <= _MOST_MARKERS else ""
     curves = {null: weights @ np.nan_to_num(heights[:-1]), "alternative": heights[-1]}
-    for (name, curve), colour in zip(curves.items(), _COLOURS, strict=False):
+    for number, (name, curve) in enumerate(curves.items()):
+        colour = plots.colour(number)
         ax.plot(x, curve, ":" if marker else "-", marker=marker, ms=4, color=colour, label=name)
     ax.set_ylim(bottom=0)
     return _finish(ax, "outcome", "probability" if discrete else "density")
@@ -62,39 +59,32 @@ def power_functions(
     ax: Any, parameter: str, values: np.ndarray, curves: Mapping[str, Any], alpha: float
 ) -> Any:
     ax = plots.new_axes() if ax is None else ax
-    for (name, powers), colour, dashes in zip(curves.items(), _COLOURS, _DASHES, strict=False):
-        ax.plot(values, powers, color=colour, linestyle=dashes, label=name)
+    for number, (name, powers) in enumerate(curves.items()):
+        ax.plot(values, powers, color=plots.colour(number), linestyle=_DASHES[number], label=name)
     return _finish_power(ax, parameter, alpha)
 
 
 def envelope(ax: Any, columns: Mapping[str, Any], parameter: str, alpha: float) -> Any:
     """The first test in `columns` is the envelope. Dotted lines count failures as rejections."""
     ax = plots.new_axes() if ax is None else ax
-    best = {"color": "0.75", "linewidth": 4.5, "zorder": 1.5}
-    others = (
-        {"color": colour, "linestyle": dashes, "linewidth": 1.4}
-        for colour, dashes in zip(itertools.cycle(_COLOURS), itertools.cycle(_DASHES))
-    )
     tests = np.asarray(columns["test"])
-    for name, style in zip(dict.fromkeys(tests), itertools.chain([best], others), strict=False):
-        x, power, se, high = (
-            np.asarray(columns[key])[tests == name]
-            for key in ("value", "power", "se", "power_high")
-        )
-        ax.plot(x, power, label=_literal(name), **style)
-        shade = {"color": style["color"], "alpha": 0.2, "linewidth": 0}
-        ax.fill_between(x, power - _Z * se, power + _Z * se, **shade)
+    for number, name in enumerate(dict.fromkeys(map(str, tests)), start=-1):
+        keys = "value", "power", "se", "power_high"
+        x, power, se, high = (np.asarray(columns[key])[tests == name] for key in keys)
+        colour = "0.72" if number < 0 else plots.colour(number)
+        # matplotlib leaves a label that starts with an underscore out of the legend.
+        label = f" {name}" if name.startswith("_") else name
+        plots.banded(ax, x, power, se, 1, colour, label, None)
+        ax.lines[-1].set(**{"linewidth": 4.5} if number < 0 else {"linestyle": _DASHES[number % 4]})
         if np.any(high - power > 1e-3):
-            ax.plot(
-                x, high, ":", color=style["color"], label=f"{_literal(name)}, failures rejecting"
-            )
+            ax.plot(x, high, ":", color=colour, label=f"{label}, failures rejecting")
     return _finish_power(ax, parameter, alpha)
 
 
 def frontier(ax: Any, sizes: np.ndarray, powers: np.ndarray, test: tuple[float, float]) -> Any:
     ax = plots.new_axes() if ax is None else ax
-    ax.plot(sizes, powers, color=_COLOURS[0], label="most powerful tests")
-    ax.plot(*test, "o", color=_COLOURS[1], label="this test")
+    ax.plot(sizes, powers, color=plots.colour(0), label="most powerful tests")
+    ax.plot(*test, "o", color=plots.colour(1), label="this test")
     ax.plot([0, 1], [0, 1], "--", color="0.35", linewidth=0.9, label="ignoring the data")
     return _finish(ax, "size", "power")
 
@@ -104,26 +94,23 @@ def ratios(ax: Any, label: str, statistic: np.ndarray, curves: Mapping[str, np.n
     # The far tails of a statistic would squeeze the rest into a line.
     low, high = np.quantile(statistic, [0.02, 0.98])
     shown = (statistic >= low) & (statistic <= high)
-    for (name, curve), colour in zip(curves.items(), _COLOURS, strict=False):
-        ax.plot(statistic[shown], curve[shown], ".", ms=2.5, color=colour, label=_literal(name))
+    for number, (name, curve) in enumerate(curves.items()):
+        colour = plots.colour(number)
+        ax.plot(statistic[shown], curve[shown], ".", ms=2.5, color=colour, label=name)
     return _finish(ax, label, "log-likelihood ratio")
 
 
 def _finish_power(ax: Any, parameter: str, alpha: float) -> Any:
     ax.axhline(alpha, color="0.35", linestyle="--", linewidth=0.9, label="level", zorder=1)
     ax.set_ylim(0, 1.02)
-    return _finish(ax, _literal(parameter), "power")
+    return _finish(ax, parameter, "power")
 
 
 def _finish(ax: Any, xlabel: str, ylabel: str) -> Any:
-    ax.set(xlabel=xlabel, ylabel=ylabel)
-    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_xlabel(xlabel, parse_math=False)
+    ax.set_ylabel(ylabel)
     # Above the axes it can hide no curve.
-    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize="small")
-    return ax
-
-
-def _literal(text: Any) -> str:
-    """A user's label, kept from being read as mathematics or hidden from the legend."""
-    text = str(text).replace("$", r"\$")
-    return f" {text}" if text.startswith("_") else text
+    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3}
+    for text in ax.legend(frameon=False, fontsize="small", **above).get_texts():
+        text.set_parse_math(False)
+    return plots.finish(ax, legend=False)

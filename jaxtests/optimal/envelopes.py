@@ -9,12 +9,14 @@ import numpy as np
 
 from jaxtests.base.engine import MOST_REPLICATES
 from jaxtests.base.model import Model
+from jaxtests.base.space import Space
 from jaxtests.inference import rates
 from jaxtests.inference.jobs import Settings
+from jaxtests.inference.null import parse_null
 from jaxtests.inference.statistics import TESTS
 from jaxtests.optimal import drawing
 from jaxtests.optimal.families import fixed_values
-from jaxtests.optimal.karlin_rubin import UniformlyBest, ump
+from jaxtests.optimal.karlin_rubin import MOST_OBSERVATIONS, UniformlyBest, ump
 from jaxtests.optimal.points import Grid, Point
 from jaxtests.optimal.simple import Method, exact_best, is_exact
 from jaxtests.optimal.simulated import Simulated, replicates_for, simulate_best
@@ -32,6 +34,11 @@ class Estimate(NamedTuple):
     se: float = 0.0
     #: Replicates on which the test gave no answer. They count as not rejecting.
     failed: int = 0
+
+
+def exceeds(size: Any, se: Any, alpha: float) -> Any:
+    """Whether a size is above the level by more than rounding and chance."""
+    return size > alpha * (1 + 1e-9) + 3 * se
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -89,7 +96,7 @@ class Envelope(Tabular):
             if failed.any():
                 columns[f"{name} if failures reject"] = power + failed / self.reps
             size, error, _ = curve[self.values == self.null][0]
-            if size > self.alpha * (1 + 1e-9) + 3 * error:
+            if exceeds(size, error, self.alpha):
                 notes.append(f"{name} exceeds the level, so the envelope does not bound its power.")
         is_simulated = any(curve[:, 1:].any() for curve in self.curves.values())
         how = f"Figures with an se are from {self.reps:,} replicates." if is_simulated else "Exact."
@@ -165,38 +172,36 @@ class Comparison(NamedTuple):
         reps: int,
     ) -> "Comparison":
         alpha, parameters = probability("alpha", alpha, 0.05), experiment.parameters()
-        centre, along = Grid.of(experiment.model, null, "null"), Grid.of(experiment.model, grid)
-        if centre.label != along.label or len(centre.values) > 1:
-            raise InputError(f"null must give one value of {along.label}, which the grid varies.")
-        # A grid from linspace can miss the null by rounding.
-        is_null = np.abs(along.values - centre.values) <= 1e-14 * np.abs(along.values).max()
-        if is_null.all():
-            raise InputError(f"the grid holds only the null; add other values of {along.label}.")
-        along = along._replace(values=np.union1d(along.values[~is_null], centre.values))
+        along, origin = Grid.of(experiment.model, grid).around(experiment.model, null)
         exact = is_exact(experiment, [along.name], method)
         reps = (
             whole_number("reps", reps, 1, MOST_REPLICATES) if exact else replicates_for(alpha, reps)
         )
-        origin = int(np.searchsorted(along.values, centre.values[0]))
         points = along.points(parameters, known)
-        checked = Comparison(experiment, null, along, points, origin, {}, alpha, exact, reps)
+        if exact:
+            n = whole_number("n", experiment.n, 1, MOST_OBSERVATIONS)
+        else:
+            n = experiment.at(points[origin]).n
+        checked = Comparison(
+            experiment._replace(n=n), null, along, points, origin, {}, alpha, exact, reps
+        )
         return checked._replace(tests=checked._read_tests(tests))
 
-    def run(self) -> Envelope:
-        rows = [self.at(index) for index in range(len(self.points))]
-        experiment = self.experiment
-        n = experiment.n if self.exact else experiment.at(self.points[0]).n
+    def run(self, part: slice = slice(None)) -> Envelope:
+        """The envelope over the grid, or over a `part` of it."""
+        rows = [self._row(index) for index in range(len(self.points))[part]]
+        model, n = self.experiment.model, self.experiment.n
         return Envelope(
-            f"{experiment.model.name}: power envelope at level {self.alpha:g}, n = {n:,.0f}",
+            f"{model.name}: power envelope at level {self.alpha:g}, n = {n:,}",
             self.grid.label,
-            self.grid.values,
+            self.grid.values[part],
             float(self.grid.values[self.origin]),
             self.alpha,
             self.reps,
             {name: np.array([row[name] for row in rows], float) for name in rows[0]},
         )
 
-    def at(self, index: int) -> dict[str, Estimate]:
+    def _row(self, index: int) -> dict[str, Estimate]:
         """The envelope and every test at one point of the grid."""
         experiment, truth = self.experiment, self.points[index]
         row, study = {ENVELOPE: self._best(index)}, None
@@ -242,6 +247,9 @@ class Comparison(NamedTuple):
             if test not in (*TESTS, *EXACT_TESTS):
                 raise InputError(unknown("test", test, [*TESTS, *EXACT_TESTS]))
             if test in TESTS:
+                # These cannot take a null on the edge of its range, as the envelope can.
+                parameters = self.experiment.parameters()
+                parse_null(self.null, parameters, Space.of(parameters).layout)
                 return test
             return ump(model, null=self.null, n=n, alternative=test, alpha=self.alpha)  # type: ignore[arg-type]
         if isinstance(test, UniformlyBest) and self.exact and _is_for(test, model, n):

@@ -86,9 +86,23 @@ class Grid(NamedTuple):
     def label(self) -> str:
         return self.name if self.entry is None else f"{self.name}[{self.entry}]"
 
+    def around(self, model: Model, null: Point) -> tuple["Grid", int]:
+        """The grid with the null's value added, and that value's place in it."""
+        centre = Grid.of(model, null, "null")
+        if centre.label != self.label or len(centre.values) > 1:
+            raise InputError(f"null must give one value of {self.label}, which the grid varies.")
+        # A grid from linspace can miss the null by rounding.
+        is_null = np.abs(self.values - centre.values) <= 1e-14 * np.abs(self.values).max()
+        if is_null.all():
+            raise InputError(f"the grid holds only the null; add other values of {self.label}.")
+        values = np.union1d(self.values[~is_null], centre.values)
+        return self._replace(values=values), int(np.searchsorted(values, centre.values[0]))
+
     def points(self, parameters: Mapping[str, Parameter], known: Point | None) -> list[Point]:
         needed = [name for name in parameters if name != self.name or self.entry is not None]
         if missing := [name for name in needed if name not in (known or {})]:
-            raise InputError(f"give the value of {missing[0]!r} in known={{{missing[0]!r}: ...}}.")
+            raise InputError(
+                f"give the true value of {missing[0]!r}, as known={{{missing[0]!r}: ...}}."
+            )
         changes = [value if self.entry is None else {self.entry: value} for value in self.values]
         return [whole_point(parameters, {self.name: change}, "grid", known) for change in changes]

@@ -13,7 +13,7 @@ from jaxtests.front.report import Section
 from jaxtests.support.errors import InputError, unknown
 from jaxtests.support.tables import Table
 
-NAMES = ("power", "sequential")
+NAMES = ("power", "sequential", "envelope")
 
 
 class Plan(NamedTuple):

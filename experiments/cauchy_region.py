@@ -52,6 +52,7 @@ def draw(test: jt.optimal.MostPowerful, curves: pd.DataFrame, path: Path) -> Non
     for ax in ratio, power:
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(color="0.92", linewidth=0.6)
+        ax.set_axisbelow(True)
         ax.legend(frameon=False, loc="center left" if ax is ratio else "upper left")
     figure.suptitle("One Cauchy observation, location 0 against 1: the ratio falls back to 1")
     figure.savefig(path, dpi=120)

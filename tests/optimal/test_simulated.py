@@ -62,14 +62,16 @@ def test_standard_errors_match_the_spread_over_seeds(compiles):
 
 
 def test_counts_tied_but_for_rounding_are_randomised_together():
-    hypotheses = {"h0": {"rate": 1.0}, "h1": {"rate": 2.0}, "n": 5}
-    test = neyman_pearson(jt.models.poisson(), **hypotheses, method="simulation")
-    assert test.log_threshold == pytest.approx(9 * np.log(2) - 5)
-    assert abs(test.gamma - 0.501080) < 4 * test.size_se / stats.poisson.pmf(9, 5)
-    assert abs(test.power - 0.604760) < 4 * test.power_se
-    y = [[9, 0, 0, 0, 0], [2, 2, 2, 2, 1], [2, 2, 2, 2, 2], [8, 0, 0, 0, 0]]
+    coin, hypotheses = jt.models.bernoulli(), {"h0": {"p": 0.3}, "h1": {"p": 0.55}, "n": 9}
+    test = neyman_pearson(coin, **hypotheses, method="simulation")
+    exact = neyman_pearson(coin, **hypotheses)
+    assert test.log_threshold == pytest.approx(5 * np.log(0.55 / 0.3) + 4 * np.log(0.45 / 0.7))
+    assert abs(test.gamma - exact.gamma) < 4 * test.size_se / stats.binom.pmf(5, 9, 0.3)
+    assert abs(test.power - exact.power) < 4 * test.power_se
+    y = [np.roll(np.arange(9) < count, shift) for count, shift in [(5, 0), (5, 3), (6, 1), (4, 0)]]
     assert test.phi(y).tolist() == [test.gamma, test.gamma, 1, 0]
-    assert abs(test.nonrandomised.size - 0.031828) < 4 * test.nonrandomised.size_se
+    plain = test.nonrandomised
+    assert abs(plain.size - exact.nonrandomised.size) < 4 * plain.size_se
 
 
 @pytest.mark.parametrize("upper", [2.0, 0.8, 0.3])

@@ -226,7 +226,7 @@ class Roc(Tabular):
                 "All pairs came out alike, so DeLong's variance is 0; the 95% interval is a bound."
             ]
         if self.auc < 0.5 - _TIE:
-            notes.append("Events tend to score lower. If that is as meant, pass -scores.")
+            notes.append("An AUC below 0.5 means that events tend to score lower.")
         columns = {name: [x] for name, x in (figures | {"gini": self.gini, "ks": self.ks}).items()}
         return Table(f"ROC curve: {self._source.words}", columns, notes)
 

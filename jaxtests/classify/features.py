@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxtests.base.engine import sum_over_blocks
-from jaxtests.decision.arguments import is_labelled, numeric_array
+from jaxtests.decision.arguments import named_columns, numeric_array
 from jaxtests.support.errors import InputError, listing
 
 _CACHE_NUMBERS = 2**17
@@ -56,18 +56,6 @@ class Features:
 
 def column_names(names: Sequence[Hashable] | None, width: int) -> list[str]:
     return [f"x{j}" for j in range(width)] if names is None else [str(name) for name in names]
-
-
-def named_columns(given: Any) -> tuple[Hashable, ...] | None:
-    """The column names of a dict, or of a pandas, polars or Arrow table."""
-    for attribute in ("column_names", "columns"):
-        if hasattr(type(given), attribute):
-            names = tuple(getattr(given, attribute))
-            if len(set(names)) < len(names):
-                repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
-                raise InputError(f"more than one column is named {listing(repeated)}; rename them.")
-            return names
-    return tuple(given) if is_labelled(given) and not hasattr(given, "ndim") else None
 
 
 def read_features(given: Any, wanted: Sequence[Hashable] | None = None) -> Features:

@@ -32,6 +32,8 @@ def population_roc(
     from jaxtests.optimal.laws import Finite, read_hypotheses
     from jaxtests.optimal.lemma import TIE
 
+    if score is not None and not callable(score):
+        raise InputError(f"score must be a function, such as lambda x: x; got {score!r:.60}.")
     share = probability("prevalence", prevalence, 0.01)
     laws = read_hypotheses({"f0": f0, "f1": f1})
     with np.errstate(all="ignore"):
@@ -40,12 +42,9 @@ def population_roc(
             logs = np.log(mass)
         else:
             cells = partition(laws, 1e-17, _HEAVIEST_CELL, most_seeds=1024)
-            ends = np.where(
-                np.isinf([cells.left, cells.right]),
-                [cells.right, cells.left],
-                [cells.left, cells.right],
-            )
-            outcomes = np.ceil(ends.mean(0)) if cells.discrete else ends.mean(0)
+            ends = np.array([cells.left, cells.right])
+            middles = np.where(np.isinf(ends), ends[::-1], ends).mean(0)
+            outcomes = np.ceil(middles) if cells.discrete else middles
             mass, logs = cells.mass, cells.probes[:, 0]
             logs = np.where(np.isnan(logs[1] - logs[0]), np.log(mass), logs)
         is_possible = mass.any(0)
@@ -61,6 +60,5 @@ def population_roc(
     starts = np.flatnonzero(np.r_[True, values[1:] > values[:-1] * (1 + TIE * (score is None))])
     others, events = np.add.reduceat(mass[:, is_possible][:, order], starts, axis=1)
     words = "the likelihood ratio" if score is None else "a score"
-    return Roc(
-        Tally(values[starts], events, others), 0.0, Source(f"{words} of known laws", share, None)
-    )
+    source = Source(f"{words} of known laws", share, None)
+    return Roc(Tally(values[starts], events, others), 0.0, source)

@@ -10,9 +10,8 @@ import numpy as np
 from jaxtests.base.engine import sum_over_blocks
 from jaxtests.classify.comparisons import paired
 from jaxtests.classify.curves import Roc, Source
-from jaxtests.classify.features import named_columns
 from jaxtests.classify.tallies import Sample, read_sample
-from jaxtests.decision.arguments import numeric_array
+from jaxtests.decision.arguments import named_columns, numeric_array
 from jaxtests.support import plots
 from jaxtests.support.errors import InputError, unknown
 from jaxtests.support.tables import Table, Tabular

@@ -31,6 +31,11 @@ def host_array(given: Any, name: str) -> np.ndarray:
 
 def numeric_array(given: Any, name: str) -> np.ndarray:
     """Like `host_array`, for real numbers. A missing one becomes NaN."""
+    if getattr(getattr(given, "dtype", None), "name", "") == "category":
+        raise InputError(
+            f"{name} is categorical, and must hold real numbers. Convert it first: to dummies, or "
+            "with .cat.codes if its levels are in order."
+        )
     array = host_array(given, name)
     if array.dtype.kind in "biuf":
         return array
@@ -51,6 +56,18 @@ def numeric_array(given: Any, name: str) -> np.ndarray:
 def is_labelled(given: Any) -> bool:
     """Whether `given` is a dict, or a pandas series or frame."""
     return hasattr(given, "keys")
+
+
+def named_columns(given: Any) -> tuple[Hashable, ...] | None:
+    """The column names of a dict, or of a pandas, polars or Arrow table."""
+    for attribute in ("column_names", "columns"):
+        if hasattr(type(given), attribute):
+            names = tuple(getattr(given, attribute))
+            if len(set(names)) < len(names):
+                repeated = dict.fromkeys(name for name in names if names.count(name) > 1)
+                raise InputError(f"more than one column is named {listing(repeated)}; rename them.")
+            return names
+    return tuple(given) if is_labelled(given) and not hasattr(given, "ndim") else None
 
 
 def in_order(given: Any, keys: Sequence[Hashable], name: str) -> Any:

@@ -13,6 +13,7 @@ from jaxtests.decision.arguments import (
     host_array,
     in_order,
     is_labelled,
+    named_columns,
     numeric_array,
     per_state,
     probabilities,
@@ -131,9 +132,7 @@ def bayes_action(posterior: Any, loss: Any = None, *, dont_know: float | None = 
     >>> bayes_action([[0.95, 0.05], [0.6, 0.4], [0.1, 0.9]], dont_know=0.2).tolist()
     [0, "don't know", 1]
     """
-    names = None
-    if is_labelled(posterior):
-        names = list(posterior.keys())
+    if names := list(posterior.keys()) if is_labelled(posterior) else named_columns(posterior):
         posterior = host_array([posterior[name] for name in names], "posterior").T
     rows = numeric_array(posterior, "posterior")
     if rows.ndim not in (1, 2) or rows.shape[-1] < 2:

@@ -63,33 +63,36 @@ class _Search:
 
     def two_states(self) -> DecisionRule:
         """As the second state's prior grows, its risk falls and the first's rises, to meet it."""
-        tried: dict[float, DecisionRule] = {}
+        leads: dict[float, float] = {}
+
+        @functools.lru_cache(3)
+        def rule_at(log_odds: float) -> DecisionRule:
+            return self.bayes(np.array([0.0, log_odds]))
 
         def lead(log_odds: float) -> float:
-            if log_odds not in tried:
-                tried[log_odds] = self.bayes(np.array([0.0, log_odds]))
-            first, second = self.risks(tried[log_odds])
+            first, second = self.risks(rule_at(log_odds))
             is_level = abs(first - second) <= 1e-2 * _CLOSED * first
-            return 0.0 if is_level else (first - second) / (first + second)
+            leads[log_odds] = 0.0 if is_level else (first - second) / (first + second)
+            return leads[log_odds]
 
         if not (side := -np.sign(lead(0.0))):
-            return tried[0.0]
+            return rule_at(0.0)
         far = next((side * odds for odds in _LOG_ODDS if lead(side * odds) * side >= 0), None)
         if far is None:
-            # One state is the worse whatever is done.
-            return self.rule(
-                tried[side * _LOG_ODDS[-1]].pieces, np.array([side < 0, side > 0], float)
-            )
-        best = tried[optimize.brentq(lead, 0.0, far, xtol=1e-12, maxiter=500)]
-        if abs(np.diff(self.risks(best))[0]) <= _CLOSED * self.risks(best).max():
-            return best
+            # One state is the worse whatever is done. Its ties may have to go the other's way.
+            alone = self.bayes(log_of(np.array([side < 0, side > 0], float)))
+            nearly = self.rule(rule_at(side * _LOG_ODDS[-1]).pieces, alone.prior)
+            return alone if self.is_minimax(alone, alone) else nearly
+        turn = optimize.brentq(lead, 0.0, far, xtol=1e-12, maxiter=500)
+        if abs(lead(turn)) <= _CLOSED / 2:
+            return rule_at(turn)
         # The risks jump at the turn: some outcomes tie there. Mix the rules on its two sides.
-        below = tried[max(odds for odds in tried if lead(odds) < 0)]
-        above = tried[min(odds for odds in tried if lead(odds) > 0)]
+        below = rule_at(max(odds for odds in leads if leads[odds] < 0))
+        above = rule_at(min(odds for odds in leads if leads[odds] > 0))
         gaps = np.diff([self.risks(below), self.risks(above)]).ravel()
         edges, low, high = below.pieces.beside(above.pieces)
         mixed = (gaps[0] * high - gaps[1] * low) / (gaps[0] - gaps[1])
-        return self.rule(Pieces(edges, mixed), best.prior)
+        return self.rule(Pieces(edges, mixed), rule_at(turn).prior)
 
     def many_states(self) -> DecisionRule:
         self._require_small()
@@ -110,10 +113,8 @@ class _Search:
             pieces, prior = improve(self.problem, self.excess, first, groups)
             # The program's priors swing between extremes, whose rules alone may split nothing.
             centre, count = (centre + prior) / 2, groups.values.max()
-            rule, rivals = (
-                self.rule(pieces, prior),
-                [self.bayes(log_of(p)) for p in (prior, centre)],
-            )
+            rule = self.rule(pieces, prior)
+            rivals = [self.bayes(log_of(prior)), self.bayes(log_of(centre))]
             if self.is_minimax(rule, rivals[0]):
                 return rule
             for rival in rivals:
@@ -151,10 +152,8 @@ class _Search:
             # The solver's differences are relative to its variables, so those start at 1.
             options = {"eps": 1e-10, "xtol": 1e-12, "factor": 1.0, "maxfev": 3 * len(others) + 25}
             start = found - 1
-            found = (
-                start
-                + optimize.root(lambda z: gaps(start + z), np.ones(len(others)), options=options).x
-            )
+            answer = optimize.root(lambda z: gaps(start + z), np.ones(len(others)), options=options)
+            found = start + answer.x
         rule = rule_at(*found)
         return rule if self.is_minimax(rule, rule) else None
 

@@ -216,6 +216,7 @@ def test_the_event_is_never_guessed():
         ([0, 1, 1], [1, None, 3], {}, "NaN in row 1"),
         ([0, 1, 1], {"a": [1, 2, 3], "b": pd.array([1, 2, None])}, {}, "'b' is NaN in row 2"),
         ([0, 1, 1], ["9", "10", "11"], {}, "text"),
+        ([0, 1, 1], pd.Categorical([3, 1, 2], [3, 2, 1], ordered=True), {}, "cat.codes"),
         ([0, 1, 1], [1, 2], {}, "2 rows, but labels has 3"),
         ([], [], {}, "one entry for each row"),
         (list("abb"), [1, 2, 3], {"event": "B"}, "Did you mean"),

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -170,6 +171,12 @@ def test_a_state_that_is_easily_told_has_no_share_of_the_prior():
     assert_allclose([*rule.prior, rule.max_risk], [0.5, 0.5, 0, N.cdf(-0.5)], atol=1e-8)
 
 
+def test_one_state_can_be_the_worse_whatever_is_done():
+    rule = minimax_rule([N(0), N(1)], [[0, 1], [5, 3]])
+    assert (rule.prior.tolist(), rule.cuts, rule.risk.tolist()) == ([0, 1], [], [1, 3])
+    assert minimax_rule([N(0), N(1)], [[9, 1], [3, 3]]).risk.tolist() == [1, 3]
+
+
 def test_outcomes_with_equal_ratios_are_randomised_together():
     null = np.array([0.1, 0.2, 0.3, 0.4])
     rule = minimax_rule([null, null * [1 / 0.6, 1 / 0.6, 1 / 0.6, 0]])
@@ -209,6 +216,7 @@ def test_labels_say_where_each_figure_belongs():
         "wait",
         "treat",
     ]
+    assert bayes_action(pl.DataFrame({"well": [0.2], "ill": [0.8]})).tolist() == ["ill"]
     assert bayes_action({"well": 0.6, "ill": 0.4}, dont_know=0.3) == DONT_KNOW
 
 

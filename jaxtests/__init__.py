@@ -31,6 +31,7 @@ from jaxtests.support.errors import (
 )
 
 if TYPE_CHECKING:
+    from jaxtests import classify, decision, optimal, sequential
     from jaxtests.regression.designs import Design, design
     from jaxtests.regression.fits import GlmFit, glm, score_scan
     from jaxtests.regression.nesting import NestedTest, anova
@@ -61,6 +62,8 @@ __all__ = [
     "Support",
     "Trinity",
     "anova",
+    "classify",
+    "decision",
     "design",
     "fit",
     "glm",
@@ -69,12 +72,14 @@ __all__ = [
     "lr_test",
     "models",
     "nonnegative",
+    "optimal",
     "positive",
     "power",
     "real",
     "samplers",
     "score_scan",
     "score_test",
+    "sequential",
     "simplex",
     "stepwise",
     "trinity",

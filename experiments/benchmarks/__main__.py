@@ -13,6 +13,8 @@ WORKLOADS = [
     "large_fit",
     "selection",
     "paths",
+    "exact_tests",
+    "classification",
     "gpu",
 ]
 

@@ -39,7 +39,7 @@ class Cell(NamedTuple):
 def model_axes(
     model: Model, config: Config, parameters: Mapping[str, Parameter], own: tuple[str, ...] = ()
 ) -> Iterator[Axis]:
-    """The axes of true values and settings. `own` are the grid's keys that the kind reads itself."""
+    """The axes of true values and settings. `own` are the keys that the kind reads itself."""
     for name, given in config.grid.items():
         key = f"grid.{name}"
         if name in own:

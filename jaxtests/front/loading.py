@@ -1,4 +1,4 @@
-"""The model, covariates and rules that a config names, from the built-ins or the user's Python files."""
+"""The model, covariates and rules that a config names, built in or from the user's files."""
 
 import inspect
 import runpy
@@ -51,7 +51,7 @@ class Loader:
 
     @staticmethod
     def made(kind: type[T], found: Any, name: str, key: str, arguments: dict[str, Any]) -> T:
-        """`found` if it is of this kind; otherwise what it returns for the arguments under `key`."""
+        """`found` if it is of this kind; else what it returns for the arguments under `key`."""
         what = kind.__name__
         if isinstance(found, kind) and arguments:
             raise InputError(f"{key}: {name} is already a {what.lower()} and takes no arguments.")

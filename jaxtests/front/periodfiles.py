@@ -88,7 +88,7 @@ def _headers(names: list[str], rule: Rule, reading: Reading, path: Path) -> tupl
             if reading.figures is None and needed != ("value",):
                 raise InputError(
                     f"{reading.config} must say whether each row holds its period's own figures or "
-                    'running totals: add figures = "per_period" or figures = "cumulative" at its top.'
+                    'running totals: add figures = "per_period" or figures = "cumulative" to it.'
                 )
             roles = [*keys, *needed, *["sd"] * ("mean" in needed and "sd" in found)]
             return kind, {role: found[role] for role in roles}

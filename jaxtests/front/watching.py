@@ -81,8 +81,8 @@ def _add(monitor: Monitor, periods: list[Period], restate: bool) -> dict[str, in
     labels = [*monitor.periods, *(period.label for period in periods)]
     if len({label.isdecimal() for label in labels}) > 1:
         raise InputError(
-            f"the periods mix dates and numbers, such as {labels[0]} and {labels[-1]}, so one could "
-            "be counted twice. Write them all one way; a spreadsheet may have changed the dates."
+            f"the periods mix dates and numbers, such as {labels[0]} and {labels[-1]}, so one "
+            "could be counted twice. Write them all one way; a spreadsheet may have changed the dates."
         )
     tally = dict.fromkeys(["added", "already_counted", "restated"], 0)
     for period in periods:

@@ -1,7 +1,7 @@
 """Group-sequential bounds, from the joint law of the z statistics at all the looks so far.
 
-The score is a Brownian motion in the information. Its density among the trials still going is carried
-from look to look on Gauss-Legendre panels (Armitage, McPherson and Rowe, 1969).
+The score is a Brownian motion in the information. Its density among the trials still going is
+carried from look to look on Gauss-Legendre panels (Armitage, McPherson and Rowe, 1969).
 """
 
 import math
@@ -147,7 +147,7 @@ def with_futility(
 
 
 def drift_for(power: float, course: Callable[[float], Course], least: float) -> float:
-    """The drift at which the upper bound is crossed with this chance; `least` is the fixed test's."""
+    """The drift at which the upper bound has this chance; `least` is the fixed test's."""
     most = 1.3 * least + 0.1
     while course(most).above.sum() < power:
         most *= 1.3

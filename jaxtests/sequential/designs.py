@@ -101,7 +101,7 @@ class GroupSequential(Tabular):
         return (self.drift / self._fixed_drift) ** 2
 
     def crossing(self, effect: float = 1.0) -> "pd.DataFrame":
-        """The chance of stopping at each bound, when the truth is `effect` times the planned one."""
+        """The chance of stopping at each bound, at `effect` times the planned effect."""
         import pandas as pd
 
         course = self._crossing(effect)

@@ -78,7 +78,7 @@ class Feeder:
         self._feed, self._measure = _kernels(structure, rule.is_evidence)
 
     def feed(self, memory: np.ndarray, table: np.ndarray) -> np.ndarray:
-        """The packed memory after these rows of packed observations, and then whether one failed."""
+        """The packed memory after these packed observations, followed by whether one failed."""
         self._buffer[0], self._buffer[1 : 1 + self._size] = len(table), memory
         self._table[: len(table)] = table
         return np.asarray(self._feed(self._buffer, *self._leaves))

@@ -158,7 +158,8 @@ class Monitor(Tabular):
                 else "To rebuild the test with the new figures, pass restate=True."
             )
             raise InputError(
-                f"period {period.label} was given before as ({known}) and is now ({period}). {remedy}"
+                f"period {period.label} was given before as ({known}) and is now ({period}). "
+                + remedy
             )
         rebuilt = Monitor(self.rule)
         for each in (self.periods | {period.label: period}).values():

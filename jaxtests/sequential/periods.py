@@ -122,8 +122,8 @@ def _by_arm(rule: Rule, name: str, given: Any) -> np.ndarray:
         if set(by_arm) != set(rule.arms):
             raise InputError(
                 f"{name} must have a figure for each of the arms {listing(rule.arms)}; got "
-                f"{listing(by_arm) or repr(given)}. Give 0 for an arm without units. Other names go "
-                "in the rule's arms, the control first."
+                f"{listing(by_arm) or repr(given)}. Give 0 for an arm without units. Other names "
+                "go in the rule's arms, the control first."
             )
         values = [by_arm[arm] for arm in rule.arms]
     else:

@@ -114,10 +114,11 @@ def bounds_at(rule: Rule, memory: Memory, recorded: np.ndarray) -> tuple[float, 
 def mismatch(monitor: "Monitor") -> str:
     rule, counts = monitor.rule, monitor.memory.state[0]
     assert isinstance(rule, AbTest)
+    real, planned = (listing(f"{s:.1%}" for s in v) for v in (counts / counts.sum(), rule.shares))
     return (
-        f"The arms {listing(rule.arms)} have {listing(f'{s:.1%}' for s in counts / counts.sum())} of "
-        f"the units, against a planned {listing(f'{s:.1%}' for s in rule.shares)}. Check the "
-        "assignment and the logging before trusting the result, or give the rule its true shares."
+        f"The arms {listing(rule.arms)} have {real} of the units, against a planned {planned}. "
+        "Check the assignment and the logging before trusting the result, or give the rule its "
+        "true shares."
     )
 
 

@@ -124,8 +124,8 @@ def load(path: str | os.PathLike[str], rule: Rule | None) -> Monitor:
         rule = stored if rule is None else rule
     elif rule is None:
         raise InputError(
-            f"{path} was saved with {about.name}, which holds code of your own. Pass the same rule: "
-            "Monitor.load(path, rule=rule)."
+            f"{path} was saved with {about.name}, which holds code of your own. Pass the same "
+            "rule: Monitor.load(path, rule=rule)."
         )
     else:
         is_same = _described(rule) == about

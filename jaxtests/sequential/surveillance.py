@@ -125,7 +125,7 @@ def _threshold(expected: float, alpha: float, fewest: int) -> float:
 
     if excess(1e-3) < 0:
         raise InputError(
-            f"with {expected:g} events expected, no threshold rejects as often as alpha = {alpha:g}. "
+            f"with {expected:g} events expected, no threshold rejects as often as {alpha:g}. "
             "Watch for longer, or lower min_events."
         )
     return float(optimize.brentq(excess, 1e-3, 10 - 2 * np.log(alpha), xtol=1e-10))

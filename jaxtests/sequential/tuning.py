@@ -87,9 +87,9 @@ def tune_thresholds(
 ) -> Tuning:
     """Move a rule's bounds as far in as the true error rates allow.
 
-    The upper bound sets the rejection rate at `h0`, which is at most `alpha`. With `beta`, the lower
-    bound sets the rate of not rejecting at `h1`. What the rule already knows may be left out. Rates
-    are exact where `exact` applies, and otherwise from `reps` paths.
+    The upper bound sets the rejection rate at `h0`, which is at most `alpha`. With `beta`, the
+    lower bound sets the rate of not rejecting at `h1`. What the rule already knows may be left out.
+    Rates are exact where `exact` applies, and otherwise from `reps` paths.
     """
     require_rule(rule, "tune_thresholds")
     given = {"model": model, "h0": h0, "alpha": alpha, "h1": h1, "beta": beta}

@@ -94,7 +94,7 @@ _ON_FIRST_USE = {
     **dict.fromkeys(["Selection", "stepwise"], "regression.selection"),
     "Scorecard": "regression.scorecards",
 }
-_SUBPACKAGES = ("classify", "decision", "optimal", "sequential")
+_SUBPACKAGES = ("bayes", "classify", "decision", "optimal", "sequential")
 
 
 def __getattr__(name: str) -> Any:

@@ -82,7 +82,7 @@ def _add(monitor: Monitor, periods: list[Period], restate: bool) -> dict[str, in
     if len({label.isdecimal() for label in labels}) > 1:
         raise InputError(
             f"the periods mix dates and numbers, such as {labels[0]} and {labels[-1]}, so one "
-            "could be counted twice. Write them all one way; a spreadsheet may have changed the dates."
+            "could be counted twice. Write them all one way; a spreadsheet may have changed them."
         )
     tally = dict.fromkeys(["added", "already_counted", "restated"], 0)
     for period in periods:

@@ -10,17 +10,15 @@ from jaxtests import models, samplers
 from jaxtests.base.model import Model, Support
 from jaxtests.base.parameters import Parameter, interval, nonnegative, positive, real, simplex
 from jaxtests.base.status import Status
+from jaxtests.inference.curves import Interval, Profile
 from jaxtests.inference.fisher import information
 from jaxtests.inference.fitting import Fit, fit
-from jaxtests.inference.hypotheses import (
-    ChiSquareTest,
-    Trinity,
-    lr_test,
-    score_test,
-    trinity,
-    wald_test,
-)
+from jaxtests.inference.groups import grouped, k_sample
+from jaxtests.inference.hypotheses import lr_test, score_test, trinity, wald_test
+from jaxtests.inference.planning import SampleSize, asymptotic_power, sample_size
 from jaxtests.inference.rates import Power, Rate, power
+from jaxtests.inference.resampling import Bootstrap
+from jaxtests.inference.verdicts import HypothesisTest, Trinity
 from jaxtests.support.errors import (
     FitError,
     InputError,
@@ -41,12 +39,14 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "ChiSquareTest",
+    "Bootstrap",
     "Design",
     "Fit",
     "FitError",
     "GlmFit",
+    "HypothesisTest",
     "InputError",
+    "Interval",
     "JaxtestsError",
     "JaxtestsWarning",
     "Model",
@@ -54,7 +54,9 @@ __all__ = [
     "NestedTest",
     "Parameter",
     "Power",
+    "Profile",
     "Rate",
+    "SampleSize",
     "Scorecard",
     "Selection",
     "SeparationError",
@@ -62,13 +64,16 @@ __all__ = [
     "Support",
     "Trinity",
     "anova",
+    "asymptotic_power",
     "classify",
     "decision",
     "design",
     "fit",
     "glm",
+    "grouped",
     "information",
     "interval",
+    "k_sample",
     "lr_test",
     "models",
     "nonnegative",
@@ -76,6 +81,7 @@ __all__ = [
     "positive",
     "power",
     "real",
+    "sample_size",
     "samplers",
     "score_scan",
     "score_test",

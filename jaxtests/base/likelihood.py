@@ -22,6 +22,7 @@ _MOST_SEPARATE = 4
 _MOST_PRODUCTS = 8
 # Hessian columns computed at once, which bounds memory when there are thousands.
 _HESSIAN_COLUMNS = 64
+_MOST_FORWARD = 8
 
 
 class Point(NamedTuple):
@@ -53,6 +54,25 @@ def row_summer(tree: Tree, size: int) -> Callable[[Callable[[Tree], Tree]], Tree
         )[0]
 
     return total
+
+
+def row_scorer(
+    problem: Problem, rows: Rows, point: Point, needed: Array
+) -> Callable[[Tree, Tree], tuple[Array, Array]]:
+    """A function from one row's `y` and `x` to its log-density and its score."""
+    staged = stage(problem.density, param_shapes(problem.space), one_row((rows.y, rows.x)))
+
+    def scored(y: Tree, x: Tree) -> tuple[Array, Array]:
+        prepared = staged.prepare((y, x))
+
+        def density(theta: Array) -> tuple[Array, Array]:
+            return (staged.finish(problem.params(theta), prepared),) * 2
+
+        derivative = jax.jacfwd if len(point.theta) <= _MOST_FORWARD else jax.grad
+        score, value = derivative(density, has_aux=True)(point.theta)
+        return value, jnp.where(needed, score, 0.0)
+
+    return scored
 
 
 class Likelihood:

@@ -51,6 +51,8 @@ class Model(eqx.Module):
             rows and 0 for the copies that pad them.
         information: `information(params)`, the exact expected information of one observation.
         support: the values that `y` can take, so that other values are refused by row.
+        bounds: `bounds(y)`, if the support moves with the parameters: for each such parameter, the
+            `(low, high)` that all the rows allow. Declare it `nonnegative` or as an `interval`.
         name: what results call the model.
     """
 
@@ -60,6 +62,7 @@ class Model(eqx.Module):
     start: Function | None
     information: Function | None
     support: Support | None
+    bounds: Function | None
     names: tuple[str, ...] = eqx.field(static=True)
     name: str = eqx.field(static=True)
     takes_settings: bool = eqx.field(static=True)
@@ -73,6 +76,7 @@ class Model(eqx.Module):
         start: Function | None = None,
         information: Function | None = None,
         support: Support | None = None,
+        bounds: Function | None = None,
         name: str = "model",
     ) -> None:
         if not isinstance(params, Mapping):
@@ -90,6 +94,7 @@ class Model(eqx.Module):
         self.start = None if start is None else _as_tree(start, "start")
         self.information = None if information is None else _as_tree(information, "information")
         self.support = support
+        self.bounds = None if bounds is None else _as_tree(bounds, "bounds")
         # Kept apart from the values because jit sorts a dict's keys.
         self.names = tuple(params)
         self.declared = tuple(params.values())

@@ -45,6 +45,7 @@ class Problem(NamedTuple):
     support: Support | None
     draw: Function | None = None
     basis: Array | None = None
+    bounds: Function | None = None
 
     def params(self, theta: Array | list[Array]) -> Params:
         if self.basis is not None:
@@ -62,6 +63,17 @@ class Problem(NamedTuple):
         return (
             np.zeros(1, bool) if at_fault is None else jax.vmap(at_fault, (None, 0))(params, data)
         )
+
+    def allowed_by(self, rows: Rows) -> "Problem":
+        """With the ranges narrowed to what these rows allow, if the support moves."""
+        if self.bounds is None:
+            return self
+        space, given = self.space, self.bounds(rows.y, *covariates(rows.x))
+        low, high = (space.layout.unflatten(end) for end in (space.low, space.high))
+        for name, (least, most) in given.items():
+            low[name], high[name] = jnp.maximum(low[name], least), jnp.minimum(high[name], most)
+        ends = {"low": space.layout.flatten(low), "high": space.layout.flatten(high)}
+        return self._replace(space=space._replace(**ends))
 
     def first_guess(self, rows: Rows) -> Array:
         """The model's start from the data where that is a possible value, else the declared one."""
@@ -122,13 +134,22 @@ def bind(model: Model, space: Space, row: tuple[Tree, Tree], size: int) -> tuple
             )
         traits = Traits(True, model.linear, model.canonical)
         hooks = model.start, model.information, model.support
-        return Problem(space, traits, model.logpdf, *hooks), _as_floats(row)
+        return Problem(space, traits, model.logpdf, *hooks, bounds=model.bounds), _as_floats(row)
 
     params = param_shapes(space)
     logpdf, (y, x) = _trace_logpdf(model.logpdf, params, row)
-    start = information = None
+    start = information = bounds = None
+    rows = jax.tree.map(lambda a: jax.ShapeDtypeStruct((size, *a.shape), a.dtype), (y, x))
+    if model.bounds is not None:
+        bounds = trace(model.bounds, rows[0], *covariates(rows[1]), role="bounds")
+        closed = {slot.name for slot in space.layout.slots if slot.kind == "bounded"}
+        given = bounds.program.result
+        if not (isinstance(given, Mapping) and given.keys() <= closed):
+            raise ModelError(
+                "bounds must return a dict of (low, high) for parameters that are declared with "
+                "jt.nonnegative or jt.interval, whose ends may be infinite."
+            )
     if model.start is not None:
-        rows = jax.tree.map(lambda a: jax.ShapeDtypeStruct((size, *a.shape), a.dtype), (y, x))
         start = trace(model.start, rows[0], *covariates(rows[1]), np.ones(size), role="start")
         _check_start(start.program.result, params)
     if model.information is not None:
@@ -138,7 +159,10 @@ def bind(model: Model, space: Space, row: tuple[Tree, Tree], size: int) -> tuple
             raise ModelError(
                 f"information must return a {count} x {count} array; got shape {shape}."
             )
-    return Problem(space, Traits(), logpdf, start, information, model.support), (y, x)
+    return Problem(space, Traits(), logpdf, start, information, model.support, bounds=bounds), (
+        y,
+        x,
+    )
 
 
 def bind_sampler(model: Model, space: Space, x_row: Tree, settings: Tree) -> tuple[Function, Tree]:

@@ -128,6 +128,15 @@ class Space(NamedTuple):
         closed = self.layout.has("bounded", "simplex")
         return namespace(theta, self).clip(theta, *self.walls()) if closed else theta
 
+    def scattered(self, amounts: Array) -> Array:
+        """A point inside the range near the start. Each of `amounts` is between -1 and 1."""
+        xp = namespace(self, amounts)
+        room = xp.minimum(self.start - self.low, self.high - self.start)
+        inward = xp.minimum(self.high - self.low, 1.0) * xp.where(self.start == self.high, -1, 1)
+        unit = xp.where(room < np.inf, room, xp.where(self.start == 0, 1.0, abs(self.start)))
+        moved = self.start + xp.where(room > 0, unit * amounts / 2, inward * (2 + amounts) / 8)
+        return self.pin(moved, np.zeros(len(moved), bool), moved)
+
     def pin(self, theta: Array, fixed: Array, values: Array) -> Array:
         """Set the `fixed` entries to `values`, and make the rest a possible point beside them."""
         theta = jnp.where(fixed, values, self.confine(theta))

@@ -33,6 +33,10 @@ class Status(enum.IntEnum):
     INVALID_NULL = 12
     #: The information is not finite at the point that was asked for.
     UNDEFINED = 13
+    #: No point satisfies a null given as a function, or its Jacobian loses rank there.
+    SINGULAR_NULL = 14
+    #: This test does not exist for this null or these options.
+    NOT_APPLICABLE = 15
 
     def __str__(self) -> str:
         return self.name.lower()

@@ -57,10 +57,15 @@ class Analysis(NamedTuple):
             return run_single(kernel, job, self.lane)
         with Engine(self.batch, footprint(job, self.dtypes), progress) as engine:
             return join(
-                [run_round(engine, kernel, job, self._fetch, part) for part in engine.rounds()]
+                [run_round(engine, kernel, job, self.fetch, part) for part in engine.rounds()]
             )
 
-    def _fetch(self, call: Call) -> Lane:
+    def first(self) -> tuple[Tree, Tree]:
+        """One data set's own y and x."""
+        own = self.lane.y, self.lane.x
+        return own if self.batch is None else jax.tree.map(lambda a: a[0], own)
+
+    def fetch(self, call: Call) -> Lane:
         return self._padded(call.take(self.lane))
 
     def _padded(self, lanes: Lane) -> Lane:
@@ -69,8 +74,16 @@ class Analysis(NamedTuple):
 
 
 def prepare(
-    model: Model, y: Any, x: Any, question: Question, *, batched: bool, throw: bool
+    model: Model,
+    y: Any,
+    x: Any,
+    question: Question,
+    *,
+    batched: bool,
+    throw: bool,
+    alike: bool = False,
 ) -> Analysis:
+    """With `alike`, one data set becomes a batch of one, padded as simulated ones are."""
     require_float64()
     if y is None:
         raise InputError("y is None; pass the observations.")
@@ -83,6 +96,8 @@ def prepare(
     x_row = data.merge(data.one_row(own_x, 2), data.one_row(shared_x))
     bound, row = Bound.of(model, x_row, columns, nobs), (data.one_row(y, axes), x_row)
 
+    if alike and not batched:
+        y, batch, batched = jax.tree.map(lambda column: column[None], y), [1], True
     size = data.bucket(nobs) if batched or is_tracing() else data.single_bucket(nobs, (y, x))
     job, dtypes = make_job(model, bound, question, row, size)
     job = suit_rule_to(job, jax.tree.map(lambda column: column[0], y) if batched else y)
@@ -93,6 +108,9 @@ def prepare(
     starts = np.broadcast_to(np.nan, (*batch, len(job.plan.stages), bound.space.layout.size))
     seed = np.broadcast_to(np.uint32(0), (*batch, 2))
     lane = Lane(y if batched else data.cast(data.pad(y, size), dtypes[0]), own_x, starts, seed)
+    if not batched and not job.plan.traced and not (question.tests or question.wants_information):
+        # Profiles then run on the fit's own compiled kernel.
+        lane = lane._replace(pinned=np.full(bound.space.layout.size, np.nan))
     return Analysis(job, lane, dtypes, batch[0] if batch else None, bound.subject, bound.parameters)
 
 

@@ -38,7 +38,7 @@ _CAUSES = {
         "constant data, or give a closer start."
     ),
     Status.BELOW_NULL: (
-        "the full fit ended below the null fit, so it is only a local maximum. Give a closer start."
+        "the full fit ended below the null fit, so it is only a local maximum. Pass starts=20."
     ),
     Status.NO_INFORMATION: (
         "the expected information could not be computed: exp(logpdf) does not total 1 over y, and "
@@ -64,7 +64,18 @@ _CAUSES = {
         "maximum or abs at 0, as in a hand-written softplus (use jax.nn.softplus or log_sigmoid); "
         "stop_gradient; a wrong custom_jvp."
     ),
-    Status.INVALID_NULL: "the null lies on the edge of its range, or outside it.",
+    Status.INVALID_NULL: (
+        "the null lies outside its range, or on its edge, which cannot be tested under jit."
+    ),
+    Status.SINGULAR_NULL: (
+        "no point was found that satisfies the null, or its Jacobian loses rank there, where the "
+        "tests are not chi-square. Write each equation in its simplest form: a - b and not "
+        "(a - b) ** 2, and two separate tests in place of a * b. Check that they can all hold."
+    ),
+    Status.NOT_APPLICABLE: (
+        "the LR test has no robust form; and the score and Wald tests do not exist where the "
+        "support moves with a parameter, or the null leaves one without effect. Use another test."
+    ),
     Status.UNDEFINED: (
         "the information is not finite at these parameters. Move them off the edge of their range, "
         "and check that every row is possible under them."

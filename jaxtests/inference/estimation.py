@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import jax
@@ -27,6 +28,9 @@ from jaxtests.base.starts import lbfgs
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference.basis import MOST_REBASED, Basis, maximise_rebased, rebase
 from jaxtests.inference.null import Null
+from jaxtests.inference.restarts import Restarts
+from jaxtests.inference.restrictions import maximise_restricted
+from jaxtests.inference.robustness import Clusters, sandwich
 
 Stage = Literal["null", "full"]
 
@@ -57,10 +61,14 @@ class Plan:
     rebased: bool = False
     #: Inside the caller's own transformation, where results must be differentiable.
     traced: bool = False
+    #: The null is a function, so its fit starts from the full one.
+    restricted: bool = False
+    #: Give each statistic's sign, and the point that the null fit reached.
+    detailed: bool = False
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        if self.tests == ("score",):
+        if self.tests == ("score",) and not self.restricted:
             return ("null",)
         return ("full",) if self.tests in ((), ("wald",)) else ("null", "full")
 
@@ -79,6 +87,9 @@ class Job(NamedTuple):
     x: Tree
     #: How many draws estimate the expected information, if it comes to that.
     draws: Array
+    restarts: Restarts | None = None
+    #: For sandwich variances.
+    clusters: Clusters | None = None
 
 
 class Lane(NamedTuple):
@@ -90,6 +101,8 @@ class Lane(NamedTuple):
     starts: Array
     #: Key data for the draws that estimate the expected information.
     seed: Array
+    #: Values that a plain fit is to hold, for a profile; NaN for the entries that are free.
+    pinned: Array | None = None
 
 
 class Estimate(NamedTuple):
@@ -110,29 +123,56 @@ def rows_of(job: Job, lane: Lane) -> Rows:
     return Rows(lane.y, merge(lane.x, job.x), job.weights)
 
 
+def localised(job: Job, lane: Lane) -> Job:
+    """The job with this data set's own ranges and pinned entries. Applying it twice is harmless."""
+    problem, null = job.problem.allowed_by(rows_of(job, lane)), job.null
+    if lane.pinned is not None:
+        null = null._replace(fixed=~jnp.isnan(lane.pinned), values=jnp.nan_to_num(lane.pinned))
+    return job._replace(problem=problem, null=null)
+
+
 def stage_starts(job: Job, lane: Lane) -> tuple[Array, Array]:
     """Each stage's start, and the entries that it holds fixed."""
-    problem = job.problem
-    fixed = job.null.fixed & np.array([[stage == "null"] for stage in job.plan.stages])
+    job = localised(job, lane)
+    problem, null, space = job.problem, job.null, job.problem.space
+    is_held = np.array([[stage == "null" or lane.pinned is not None] for stage in job.plan.stages])
     starts = jnp.where(jnp.isnan(lane.starts), problem.first_guess(rows_of(job, lane)), lane.starts)
-    return jax.vmap(problem.space.pin, (0, 0, None))(starts, fixed, job.null.values), fixed
+    fixed, values = null.fixed, null.values
+    if null.inward is not None or lane.pinned is not None:
+        on_edge = (values == space.low) | (values == space.high)
+        values = jnp.where(on_edge, space.confine(values), values)
+    if null.idle is not None:
+        fixed, values = fixed | null.idle, jnp.where(null.idle, space.confine(space.start), values)
+    return jax.vmap(space.pin, (0, 0, None))(starts, fixed & is_held, values), fixed & is_held
 
 
 def estimate(job: Job, lane: Lane) -> dict[Stage, Estimate]:
     """Fit each stage of the plan."""
-    fits = (_differentiable_fits if job.plan.traced else _fits)(job, lane)
-    return {
-        stage: jax.tree.map(lambda a, i=i: a[i], fits) for i, stage in enumerate(job.plan.stages)
+    job = localised(job, lane)
+    if job.plan.restricted and "null" in job.plan.stages:
+        alone = job._replace(plan=dataclasses.replace(job.plan, tests=("wald",)))
+        full = estimate(alone, lane._replace(starts=lane.starts[1:]))["full"]
+        return {"null": _restricted_fit(job, lane, full), "full": full}
+    together = (_differentiable_fits if job.plan.traced else _fits)(job, lane)
+    fits = {
+        stage: jax.tree.map(lambda a, i=i: a[i], together)
+        for i, stage in enumerate(job.plan.stages)
     }
+    if job.null.idle is not None and len(fits) > 1:
+        null = fits["null"]._replace(theta=jnp.where(job.null.idle, np.nan, fits["null"].theta))
+        # When no start beats the null, the idle entries are as flat in the full fit.
+        is_null = (fits["full"].loglik <= null.loglik + 1e-6) & (fits["full"].loglik > -np.inf)
+        fits = {"null": null, "full": select(is_null, null, fits["full"])}
+    return fits
 
 
 def _fits(job: Job, lane: Lane) -> Estimate:
     problem, rows = job.problem, rows_of(job, lane)
     space, likelihood = problem.space, likelihood_of(problem, rows)
     chained = len(job.plan.stages) > 1
+    may_touch_edge = job.null.inward is not None or lane.pinned is not None
 
-    def one_stage(rival: Point, stage: tuple[Array, Array]) -> tuple[Point, Estimate]:
-        start, fixed = stage
+    def one_fit(rival: Point, start: Array, fixed: Array) -> tuple[Point, Estimate]:
         basis = None
         if job.plan.rebased:
             start = jnp.where(rival.value > likelihood.value(start), rival.theta, start)
@@ -142,8 +182,19 @@ def _fits(job: Job, lane: Lane) -> Estimate:
         point = solution.point
         if basis is not None:
             point = point._replace(theta=basis.matrix @ point.theta)
+        if may_touch_edge and space.layout.has("bounded") and not problem.traits.trusted:
+            broken = _breaks_at_edge(likelihood, start, fixed)
+            solution = solution._replace(
+                status=jnp.where(broken, int(Status.NOT_CONVERGED), solution.status),
+                point=solution.point._replace(value=jnp.where(broken, -1e300, point.value)),
+            )
         rival = select((solution.status == Status.OK) & ~job.afresh, point, nowhere(start))
         return rival, _conclude(space, solution, fixed, basis)
+
+    def one_stage(rival: Point, stage: tuple[Array, Array]) -> tuple[Point, Estimate]:
+        if job.restarts is None:
+            return one_fit(rival, *stage)
+        return _best_start(job, one_fit, rival, *stage)
 
     starts, fixed = stage_starts(job, lane)
     fits = lax.scan(one_stage, nowhere(starts[0]), (starts, fixed))[1]
@@ -156,6 +207,82 @@ def _fits(job: Job, lane: Lane) -> Estimate:
     suspect = jnp.any(fits.status >= FIRST_FAILURE) | (problem.traits.linear is None)
     invalid = ~only_if(suspect, lambda: valid & rows._replace(y=None).valid(None), valid)
     return fits._replace(status=jnp.where(invalid, int(Status.INVALID_DATA), fits.status))
+
+
+def _breaks_at_edge(likelihood: Likelihood, theta: Array, fixed: Array) -> Array:
+    """Whether a formula is only rounding error where an entry is held on its edge.
+
+    That shows as a value off the line through two nearby ones, which agree with each other.
+    """
+    space = likelihood.problem.space
+    low, high = space.walls()
+    held = fixed & ((theta == low) | (theta == high)) & (space.inset == 0)
+
+    def broken() -> Array:
+        def value(inset: Array) -> Array:
+            return likelihood.value(
+                jnp.where(held, space._replace(inset=inset).confine(theta), theta)
+            )
+
+        at_edge, near, further = lax.map(value, np.array([0.0, 1e-6, 2e-6]))
+        return (abs(near - further) < 0.05) & ~(abs(at_edge - 2 * near + further) < 1e-3)
+
+    return only_if(held.any(), broken, jnp.array(False))
+
+
+def _best_start(
+    job: Job,
+    one_fit: Callable[..., tuple[Point, Estimate]],
+    rival: Point,
+    start: Array,
+    fixed: Array,
+) -> tuple[Point, Estimate]:
+    """Fit from every start. The first fit gives the centre and the spread of the others."""
+    space, restarts = job.problem.space, job.restarts
+    assert restarts is not None
+
+    def from_one(around: tuple[Array, Array], index: Array) -> Tree:
+        other = space.pin(restarts.start(index, space, *around), fixed, start)
+        point, fit = one_fit(*select(index == 0, (rival, start), (nowhere(start), other)), fixed)
+        # The spread of one observation, not of the estimate.
+        spread = jnp.sqrt(job.weights.sum() * abs(diagonal(fit.covariance)))
+        centre = jnp.where(jnp.isfinite(fit.theta), fit.theta, start)
+        is_known = (fit.status < FIRST_FAILURE) & (spread > 0) & (spread < 1e30)
+        spread = jnp.where(is_known, 2 * spread, jnp.maximum(abs(centre), 1.0))
+        return select(index == 0, (centre, spread), around), (point, fit)
+
+    points, fits = lax.scan(from_one, (start, start), np.arange(len(restarts.points)))[1]
+    heights, found = jnp.fmax(fits.loglik, -np.inf), fits.status < FIRST_FAILURE
+    heights = jnp.where(found | ~found.any(), heights, -np.inf)
+    return jax.tree.map(lambda a: a[(heights >= heights.max() - 1e-7).argmax()], (points, fits))
+
+
+def _restricted_fit(job: Job, lane: Lane, full: Estimate) -> Estimate:
+    """The fit under a null that is a function, in the full fit's basis."""
+    space, basis, restriction = job.problem.space, full.basis, job.null.restriction
+    assert restriction is not None
+    likelihood = likelihood_of(*rebase(job.problem, rows_of(job, lane), basis))
+    others = jnp.stack([stage_starts(job, lane)[0][0], space.confine(space.start)])
+    others = others if basis is None else others @ basis.inverse.T
+    starts = jnp.concatenate(
+        [jnp.stack([full.point.theta, (full.point.theta + others[1]) / 2]), others]
+    )
+    held = full.flags == Flag.ALIASED
+
+    def to_theta(point: Array) -> Array:
+        return point if basis is None else basis.matrix @ point
+
+    solution, surface, is_regular = maximise_restricted(
+        likelihood, restriction, to_theta, starts * ~held, full.covariance, held, job.stopping
+    )
+    null = _conclude(space, solution, surface.fixed, basis)
+    point = likelihood.at(surface.project(null.point.theta))
+    theta = jnp.where(
+        (null.flags == Flag.NONE) & ~jnp.isnan(null.theta), to_theta(point.theta), null.theta
+    )
+    status = jnp.where(is_regular(point.theta), null.status, int(Status.SINGULAR_NULL))
+    status = jnp.where(full.status >= FIRST_FAILURE, full.status, status)
+    return null._replace(point=point, theta=theta, status=status)
 
 
 def _maximise(
@@ -208,13 +335,13 @@ def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | Non
     if layout.has("bounded", "simplex"):
         near = 1e-7 * jnp.sqrt(abs(diagonal(covariance)))
         for edge, wall in zip((space.low, space.high), space.walls(), strict=True):
-            there = (
-                layout.mask("bounded", "simplex")
-                & ~fixed
-                & (abs(theta - edge) <= near + 4 * abs(wall - edge))
-            )
+            is_near = abs(theta - edge) <= near + 4 * abs(wall - edge)
+            there = layout.mask("bounded", "simplex") & jnp.where(fixed, theta == wall, is_near)
             gain += jnp.where(there, chart.pull(point.gradient) * (edge - theta), 0.0).sum()
-            theta, flags = jnp.where(there, edge, theta), jnp.where(there, Flag.EDGE, flags)
+            theta, flags = (
+                jnp.where(there, edge, theta),
+                jnp.where(there & ~fixed, Flag.EDGE, flags),
+            )
     if basis is not None:
         theta, flags = (
             jnp.where(basis.aliased, np.nan, theta),
@@ -266,9 +393,32 @@ def _implicit_derivative(
 def _step_again(job: Job, rows: Rows, fit: Estimate, fixed: Array) -> Estimate:
     space, evaluate = job.problem.space, likelihood_of(*rebase(job.problem, rows, fit.basis)).at
     held = fixed | (fit.flags == Flag.EDGE)
-    theta = space.pin(fit.point.theta, fixed, job.null.values)
+    theta = space.pin(fit.point.theta, fixed, space.confine(job.null.values))
     chart = space.chart(theta, held)
     point = evaluate(theta + chart.push(newton_direction(space, chart, evaluate(theta), held).step))
     chart = space.chart(point.theta, held)
     covariance = chart.push_matrix(newton_direction(space, chart, point, held).inverse)
     return fit._replace(point=point, covariance=covariance, loglik=point.value, theta=point.theta)
+
+
+class Fitted(NamedTuple):
+    """What the fit kernel returns. `theta` and `status` have an axis for the one stage."""
+
+    theta: Array
+    status: Array
+    cov: Array
+    loglik: Array
+    flags: Array
+
+
+def fit_one(job: Job, lane: Lane) -> Fitted:
+    full = estimate(job, lane)["full"]
+    cov = full.covariance
+    if job.clusters is not None:
+        problem, rows = rebase(job.problem, rows_of(job, lane), full.basis)
+        cov = sandwich(problem, rows, full.point, cov, job.clusters) * job.clusters.correction
+    if full.basis is not None:
+        cov = full.basis.matrix @ cov @ full.basis.matrix.T
+    regular = full.flags == Flag.NONE
+    cov = jnp.where(regular[:, None] & regular, cov, np.nan)
+    return Fitted(full.theta[None], full.status[None], cov, full.loglik, full.flags)

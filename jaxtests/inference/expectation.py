@@ -10,17 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtests.base.data import Rows, one_row
-from jaxtests.base.likelihood import Point, likelihood_of, row_summer
+from jaxtests.base.data import Rows
+from jaxtests.base.likelihood import Point, likelihood_of, row_scorer, row_summer
 from jaxtests.base.linalg import diagonal, gram
-from jaxtests.base.problem import Problem, covariates, param_shapes
+from jaxtests.base.problem import Problem, covariates
 from jaxtests.base.runtime import Array, Tree, forward_differentiable, only_if
-from jaxtests.base.staging import stage
 from jaxtests.inference import quadrature
 from jaxtests.inference.estimation import Plan
 
 _DRAW_BLOCK = 1024
-_MOST_FORWARD = 8
 
 
 class Method(enum.IntEnum):
@@ -86,26 +84,8 @@ def _exact(request: Request) -> tuple[Array, bool]:
     return matrix if problem.basis is None else problem.basis.T @ matrix @ problem.basis, True
 
 
-def _scorer(request: Request) -> Callable[[Tree, Tree], tuple[Array, Array]]:
-    """A function from one row's `y` and `x` to its log-density and its score."""
-    problem, rows, point = request[:3]
-    staged = stage(problem.density, param_shapes(problem.space), one_row((rows.y, rows.x)))
-
-    def scored(y: Tree, x: Tree) -> tuple[Array, Array]:
-        prepared = staged.prepare((y, x))
-
-        def density(theta: Array) -> tuple[Array, Array]:
-            return (staged.finish(problem.params(theta), prepared),) * 2
-
-        derivative = jax.jacfwd if len(point.theta) <= _MOST_FORWARD else jax.grad
-        score, value = derivative(density, has_aux=True)(point.theta)
-        return value, jnp.where(request.needed, score, 0.0)
-
-    return scored
-
-
 def _outer_product(request: Request) -> tuple[Array, bool]:
-    rows, scored = request.rows, jax.vmap(_scorer(request))
+    rows, scored = request.rows, jax.vmap(row_scorer(*request[:4]))
 
     def products(block: Rows) -> Array:
         return gram(scored(block.y, block.x)[1].T, block.weights)
@@ -115,7 +95,7 @@ def _outer_product(request: Request) -> tuple[Array, bool]:
 
 def _over_y(rule: quadrature.Rule) -> Callable[[Request], tuple[Array, Array]]:
     def information(request: Request) -> tuple[Array, Array]:
-        rows, scored = request.rows, _scorer(request)
+        rows, scored = request.rows, row_scorer(*request[:4])
         (y,), structure = jax.tree.flatten(rows.y)
 
         def at(value: Array, x: Tree) -> tuple[Array, Array]:

@@ -1,23 +1,29 @@
 """Maximum-likelihood fits."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
 
 from jaxtests.base.data import one_row
 from jaxtests.base.model import Builtin, Model
-from jaxtests.base.runtime import Array, namespace
+from jaxtests.base.runtime import Array, is_concrete, is_tracing, namespace
 from jaxtests.base.space import Params
 from jaxtests.base.status import FIRST_FAILURE, Status
-from jaxtests.base.tails import chi2_critical
 from jaxtests.inference import diagnosis
-from jaxtests.inference.analysis import covariate_columns, prepare
-from jaxtests.inference.estimation import Flag, Job, Lane, estimate
-from jaxtests.inference.jobs import Bound, Question, Subject
+from jaxtests.inference.analysis import Analysis, covariate_columns, prepare
+from jaxtests.inference.curves import Interval, Profile
+from jaxtests.inference.ends import Method, interval_method, wald_limits
+from jaxtests.inference.estimation import Flag, fit_one
+from jaxtests.inference.jobs import Bound, Question, Settings, Subject
 from jaxtests.inference.linear.shortcut import FEWEST_NUMBERS, large_logistic_fit
-from jaxtests.support.errors import InputError, probability, unknown
+from jaxtests.inference.profiles import Origin, entry_curve, entry_intervals, function_interval
+from jaxtests.inference.references import Alternative
+from jaxtests.inference.resampling import Bootstrap
+from jaxtests.inference.restarts import Starts
+from jaxtests.inference.restrictions import parse_restriction
+from jaxtests.support.errors import InputError, unknown
 from jaxtests.support.tables import Result, Table
 
 
@@ -32,6 +38,11 @@ class Fit(Result):
     code: Array
     flags: Array
     subject: Subject = eqx.field(static=True)
+    #: For sandwich errors, the df of t: the clusters less one, or infinite without any.
+    df_resid: float | None = eqx.field(default=None, static=True)
+
+    #: The call that made it. It is no field, so that a fit stays a plain tree of arrays.
+    origin: ClassVar[Origin | None] = None
 
     @property
     def params(self) -> Params:
@@ -64,17 +75,94 @@ class Fit(Result):
         return namespace(self.cov).sqrt(self.cov.diagonal(axis1=-2, axis2=-1))
 
     def confint(
-        self, level: float = 0.95, *, method: Literal["wald"] = "wald"
+        self,
+        level: float = 0.95,
+        *,
+        method: Method | None = None,
+        alternative: Alternative = "two-sided",
+        calibration: Bootstrap | None = None,
+        names: str | Sequence[str] | None = None,
+        settings: Settings = None,
     ) -> dict[str, tuple[Array, Array]]:
-        """Each parameter's `(low, high)`: the estimate plus and minus normal standard errors."""
-        if method != "wald":
-            raise InputError(unknown("method", method, ["wald"]))
-        reach = np.sqrt(chi2_critical(1 - probability("level", level, 0.95), 1))
-        params, se = self.params, self.se
-        return {
-            name: (params[name] - reach * se[name], params[name] + reach * se[name])
-            for name in params
-        }
+        """Each parameter's `(low, high)`.
+
+        Args:
+            level: the coverage.
+            method: "profile", the default unless the fit is robust; "wald"; or "bootstrap".
+            alternative: "less" gives an upper limit, and "greater" a lower one.
+            calibration: a `Bootstrap`, whose LR test is then inverted.
+            names: only these parameters.
+            settings: for a `sample` that takes them, in a bootstrap.
+        """
+        layout, wanted = self.subject.layout, [names] if isinstance(names, str) else names
+        for name in wanted or ():
+            if name not in layout.spans:
+                raise InputError(f"names has an {unknown('parameter', name, layout.spans)}")
+        wanted = wanted or list(layout.spans)
+        method, bootstrap = interval_method(
+            method, calibration, is_robust=self.df_resid is not None
+        )
+        if method == "wald":
+            limits = wald_limits(
+                self.theta, self._errors, level, alternative, self.df_resid or np.inf
+            )
+        else:
+            entries = np.concatenate([np.arange(layout.size)[layout.spans[k]] for k in wanted])
+            limits = entry_intervals(
+                self, self._data(), entries, level, alternative, bootstrap, settings
+            )
+        low, high = map(layout.unflatten, limits)
+        return {name: (low[name], high[name]) for name in wanted}
+
+    def interval(
+        self,
+        function: Callable[[Params], Array],
+        level: float = 0.95,
+        *,
+        method: Method | None = None,
+        alternative: Alternative = "two-sided",
+        calibration: Bootstrap | None = None,
+        settings: Settings = None,
+    ) -> Interval:
+        """The interval for one number that is a function of the parameters; see `confint`."""
+        self._require_single("interval")
+        method, bootstrap = interval_method(
+            method, calibration, is_robust=self.df_resid is not None
+        )
+        origin = self._data()
+        restriction = parse_restriction(function, origin.prepare(Question()).job.problem.space)
+        if len(restriction.target) != 1:
+            raise InputError("the function must return one number; call interval for each.")
+        estimate, se, ends = function_interval(
+            self,
+            None if method == "wald" else origin,
+            function,
+            restriction,
+            level,
+            alternative,
+            bootstrap,
+            settings,
+        )
+        return Interval(estimate, se, float(ends[0]), float(ends[1]), level, method)
+
+    def profile(self, name: str, values: Any = None, *, level: float = 0.95) -> Profile:
+        """The profile likelihood of one of `names`, at `values` or across its interval."""
+        self._require_single("profile")
+        if name not in self.names:
+            raise InputError(unknown("parameter", name, self.names))
+        return entry_curve(self, self._data(), self.names.index(name), values, level)
+
+    def _require_single(self, caller: str) -> None:
+        if np.ndim(self.code) or not self.code < FIRST_FAILURE:
+            raise InputError(f"{caller} is for a successful fit of one data set.")
+
+    def _data(self) -> Origin:
+        if self.origin is None or not is_concrete(self):
+            raise InputError(
+                "this refits the model, but the fit has no data: it was traced, transformed or "
+                "unpickled. Use method='wald', or fit again outside jit and vmap."
+            )
+        return self.origin
 
     def columns(self) -> dict[str, Any]:
         codes, names = np.ravel(self.code), self.names
@@ -97,6 +185,7 @@ class Fit(Result):
             counts = np.bincount(np.ravel(self.code))
             return Table(title, self.columns(), [f"Data sets: {diagnosis.tally(counts)}."])
         notes = diagnosis.notes(self.subject, self.code, self.flags)
+        notes += ["Sandwich standard errors."] * (self.df_resid is not None)
         return Table(f"{title}, log-likelihood {self.loglik:.6f}", self.columns(), notes)
 
 
@@ -105,6 +194,9 @@ def fit(
     y: Any,
     x: Any = None,
     *,
+    starts: Starts = None,
+    robust: bool = False,
+    clusters: Any = None,
     batched: bool = False,
     throw: bool = True,
     progress: bool | None = None,
@@ -115,6 +207,9 @@ def fit(
         model: a `Model`.
         y: what is random: an array, a dict of arrays or a data frame, one row per observation.
         x: what is conditioned on, likewise.
+        starts: how many starts to fit from, or a list of further ones.
+        robust: sandwich standard errors, which hold if the model is wrong.
+        clusters: each row's cluster, for sandwich errors that allow dependence within one.
         batched: `y` has a leading axis of data sets; `x` has it too, or is shared.
         throw: raise if a single fit has no estimate. Batched and traced fits give a status instead.
         progress: show a bar on long batches; by default, in a terminal or a notebook.
@@ -123,14 +218,24 @@ def fit(
     >>> float(jt.fit(jt.models.poisson(), [2, 0, 3, 1]).params["rate"])
     1.5
     """
-    if not batched and (large := _large_fit(model, y, x)) is not None:
-        return large
-    analysis = prepare(model, y, x, Question(), batched=batched, throw=throw)
+    is_plain = not (batched or robust) and clusters is None
+    found = _large_fit(model, y, x) if is_plain else None
+    if found is None:
+        question = Question(starts=starts, robust=robust, clusters=clusters)
+        found = _fitted(
+            prepare(model, y, x, question, batched=batched, throw=throw), throw, progress
+        )
+    if not is_tracing():
+        object.__setattr__(found, "origin", Origin(model, y, x, batched, starts))
+    return found
+
+
+def _fitted(analysis: Analysis, throw: bool, progress: bool | None) -> Fit:
     fitted = analysis.run(fit_one, progress)
     xp, code = namespace(fitted), fitted.status[..., 0][()]
     if throw and analysis.is_single and code > Status.EDGE:
         diagnosis.refuse(analysis, code, fitted.flags)
-    failed = code >= FIRST_FAILURE
+    failed, clusters = code >= FIRST_FAILURE, analysis.job.clusters
     theta = xp.where(failed[..., None], np.nan, fitted.theta[..., 0, :])
     cov = xp.where(failed[..., None, None], np.nan, fitted.cov)
     return Fit(
@@ -140,6 +245,11 @@ def fit(
         code,
         fitted.flags,
         analysis.subject,
+        None
+        if clusters is None
+        else np.inf
+        if clusters.codes is None
+        else float(clusters.count - 1),
     )
 
 
@@ -155,23 +265,3 @@ def _large_fit(model: Model, y: Any, x: Any) -> Fit | None:
     root = np.where(found.aliased[:, None], np.nan, found.root(found.inverse))
     theta, flags = np.where(found.aliased, np.nan, found.theta), found.aliased * Flag.ALIASED
     return Fit(theta, root @ root.T, np.float64(found.value), np.int64(Status.OK), flags, subject)
-
-
-class Fitted(NamedTuple):
-    """What the fit kernel returns. `theta` and `status` have an axis for the one stage."""
-
-    theta: Array
-    status: Array
-    cov: Array
-    loglik: Array
-    flags: Array
-
-
-def fit_one(job: Job, lane: Lane) -> Fitted:
-    full = estimate(job, lane)["full"]
-    cov = full.covariance
-    if full.basis is not None:
-        cov = full.basis.matrix @ cov @ full.basis.matrix.T
-    regular = full.flags == Flag.NONE
-    cov = jnp.where(regular[:, None] & regular, cov, np.nan)
-    return Fitted(full.theta[None], full.status[None], cov, full.loglik, full.flags)

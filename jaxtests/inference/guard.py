@@ -12,7 +12,7 @@ from jax import lax
 from jaxtests.base.likelihood import likelihood_of
 from jaxtests.base.linalg import diagonal
 from jaxtests.base.runtime import Array
-from jaxtests.inference.estimation import Job, Lane, rows_of
+from jaxtests.inference.estimation import Job, Lane, localised, rows_of
 
 _MOST_ROWS = 2048
 # Steps in standard errors. The long one rides over rounding, the short one slips between kinks.
@@ -23,6 +23,7 @@ _TOLERANCE = 3e-3
 def derivatives_agree(job: Job, checked: tuple[Lane, Array]) -> Array:
     """Check each stage of the plan at its estimate. Infinite and failed estimates pass."""
     lane, thetas = checked
+    job = localised(job, lane)
     space, rows = job.problem.space, rows_of(job, lane)
     stride = -(-len(rows.weights) // _MOST_ROWS)
     likelihood = likelihood_of(job.problem, jax.tree.map(lambda a: a[::stride], rows))

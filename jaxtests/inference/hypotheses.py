@@ -2,22 +2,28 @@
 
 from typing import Any, TypedDict, Unpack
 
-import equinox as eqx
+import jax
 import numpy as np
 
+from jaxtests.base import data
 from jaxtests.base.model import Model
-from jaxtests.base.runtime import Array, namespace
-from jaxtests.base.space import Params
+from jaxtests.base.runtime import namespace
 from jaxtests.base.status import FIRST_FAILURE, Status
-from jaxtests.base.tails import chi2_logsf, chi2_sf
 from jaxtests.inference import diagnosis
-from jaxtests.inference.analysis import prepare
-from jaxtests.inference.expectation import Method
-from jaxtests.inference.jobs import InformationKind, Question, Settings, Subject
+from jaxtests.inference.analysis import Analysis, prepare
+from jaxtests.inference.identification import noting_idle
+from jaxtests.inference.jobs import InformationKind, Question, Settings
 from jaxtests.inference.null import NullSpec
-from jaxtests.inference.statistics import TESTS, run_tests
+from jaxtests.inference.references import Alternative, Reference, reference_for
+from jaxtests.inference.replicates import INFORMATION_DRAWS
+from jaxtests.inference.resampling import Bootstrap, Refitter, Simulated, chosen_bootstrap
+from jaxtests.inference.restarts import Starts
+from jaxtests.inference.statistics import TESTS, Outcome, applicable, run_tests
+from jaxtests.inference.tilting import calibrate_by_weights
+from jaxtests.inference.verdicts import Fits, HypothesisTest, Trinity
 from jaxtests.support.errors import InputError, unknown
-from jaxtests.support.tables import Result, Table
+
+_DEFAULT_REFITS = 1999
 
 # Found only after the fits, which then look complete but mean nothing.
 _WRONG_FITS = np.array([Status.INVALID_DATA, Status.BAD_DERIVATIVES, Status.INVALID_NULL])
@@ -26,6 +32,11 @@ _WRONG_FITS = np.array([Status.INVALID_DATA, Status.BAD_DERIVATIVES, Status.INVA
 class Options(TypedDict, total=False):
     """The options that the four test functions share; `trinity` describes them."""
 
+    alternative: Alternative
+    calibration: Bootstrap | None
+    starts: Starts
+    robust: bool
+    clusters: Any
     batched: bool
     information: InformationKind | None
     settings: Settings
@@ -33,112 +44,25 @@ class Options(TypedDict, total=False):
     progress: bool | None
 
 
-class Fits(eqx.Module):
-    """The fits behind a test. After any batch axis, each array has one for `stages`."""
-
-    theta: Array
-    loglik: Array
-    flags: Array
-    stages: tuple[str, ...] = eqx.field(static=True)
-    subject: Subject = eqx.field(static=True)
-
-    def params(self, stage: str) -> Params | None:
-        if stage not in self.stages:
-            return None
-        return self.subject.layout.unflatten(self.theta[..., self.stages.index(stage), :])
-
-
-class ChiSquareTest(Result):
-    """One test. With `batched=True`, every figure gains a leading axis."""
-
-    #: NaN where there is none; `status` says why.
-    statistic: Array
-    df: Array
-    code: Array
-    method: Array
-    fits: Fits
-    name: str = eqx.field(static=True)
-
-    @property
-    def reference(self) -> str:
-        """The distribution that the p-value comes from."""
-        return "chi-square"
-
-    @property
-    def pvalue(self) -> Array:
-        return chi2_sf(self.statistic, self.df)
-
-    @property
-    def log_pvalue(self) -> Array:
-        """The natural log of the p-value, finite where that underflows."""
-        return chi2_logsf(self.statistic, self.df)
-
-    @property
-    def status(self) -> Status | Array:
-        return diagnosis.as_status(self.code)
-
-    @property
-    def ok(self) -> Array:
-        """Whether there is a statistic."""
-        return ~namespace(self.statistic).isnan(self.statistic)
-
-    @property
-    def information(self) -> Any:
-        """The information matrix that the test used, in words."""
-        if self.name != "score":
-            return "observed" if self.name == "wald" else None
-        words = np.array([*map(str, Method), "none"], dtype=object)
-        return words[np.asarray(self.method)]
-
-    @property
-    def params(self) -> Params | None:
-        """The estimates, if this test needed the full fit."""
-        return self.fits.params("full")
-
-    @property
-    def null_params(self) -> Params | None:
-        """The estimates under the null, if this test needed them."""
-        return self.fits.params("null")
-
-    def columns(self) -> dict[str, Any]:
-        return _columns([self])
-
-    def table(self) -> Table:
-        return _table([self])
-
-
-class Trinity(Result):
-    """The three tests of one null, from two shared fits."""
-
-    lr: ChiSquareTest
-    score: ChiSquareTest
-    wald: ChiSquareTest
-
-    @property
-    def params(self) -> Params | None:
-        return self.lr.params
-
-    @property
-    def null_params(self) -> Params | None:
-        return self.lr.null_params
-
-    def columns(self) -> dict[str, Any]:
-        return _columns([self.lr, self.score, self.wald])
-
-    def table(self) -> Table:
-        return _table([self.lr, self.score, self.wald])
-
-
 def trinity(
     model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
 ) -> Trinity:
-    """The likelihood-ratio, score and Wald tests of `null`, against chi-square.
+    """The likelihood-ratio, score and Wald tests of `null`.
+
+    P-values come from chi-square; from its mixture for a null on an edge; and from a bootstrap
+    where neither applies.
 
     Args:
         model: a `Model`.
         y: what is random: an array, a dict of arrays or a data frame, one row per observation.
         x: what is conditioned on, likewise.
-        null: the values that the null fixes, as in `{"shape": 1.0}` or `{"beta": {4: 0.0}}`.
+        null: the values that the null fixes, as in `{"shape": 1.0}` or `{"beta": {4: 0.0}}`; or a
+            function of the parameters that is zero under the null.
+        alternative: for a null with 1 df, also "less" or "greater".
+        calibration: a `Bootstrap`, for p-values from refits.
+        starts: how many starts to fit from, or a list of further ones.
+        robust: sandwich variances, for score and Wald tests that hold if the model is wrong.
+        clusters: each row's cluster, for robust tests that allow dependence within one.
         batched: `y` has a leading axis of data sets; `x` has it too, or is shared.
         information: what the score test uses. By default the expected information, or the observed
             where that cannot be had.
@@ -156,91 +80,109 @@ def trinity(
 
 def lr_test(
     model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
-) -> ChiSquareTest:
+) -> HypothesisTest:
     """The likelihood-ratio test, 2 (l(full) - l(null)). The arguments are those of `trinity`."""
     return _run(("lr",), model, y, x, null, options)[0]
 
 
 def score_test(
     model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
-) -> ChiSquareTest:
+) -> HypothesisTest:
     """Rao's score test, U' I^-1 U, from the null fit alone. Arguments as for `trinity`."""
     return _run(("score",), model, y, x, null, options)[0]
 
 
 def wald_test(
     model: Model, y: Any, x: Any = None, *, null: NullSpec, **options: Unpack[Options]
-) -> ChiSquareTest:
+) -> HypothesisTest:
     """The Wald test, from the full fit alone. The arguments are those of `trinity`."""
     return _run(("wald",), model, y, x, null, options)[0]
 
 
 def _run(
     tests: tuple[str, ...], model: Model, y: Any, x: Any, null: NullSpec, options: Options
-) -> list[ChiSquareTest]:
+) -> list[HypothesisTest]:
     for option in options.keys() - Options.__annotations__:
         raise InputError(unknown("option", option, Options.__annotations__))
     if "score" not in tests and options.get("information") is not None:
         raise InputError("information= applies to the score test only; leave it out.")
-    throw = options.get("throw", True)
-    question = Question(tests, null, options.get("information"), options.get("settings"))
+    throw, alternative = options.get("throw", True), options.get("alternative", "two-sided")
+    asked = {name: options[name] for name in Question._fields if name in options}  # type: ignore[literal-required]
+    question = Question(tests, null, detailed=alternative != "two-sided", **asked)
     analysis = prepare(model, y, x, question, batched=options.get("batched", False), throw=throw)
-    outcome = analysis.run(run_tests, options.get("progress"))
+    job = analysis.job if analysis.job.plan.traced else noting_idle(analysis.job, *analysis.first())
+    analysis = analysis._replace(job=job)
+    reference = reference_for(job, alternative, analysis.subject.entries)
+    bootstrap = chosen_bootstrap(options.get("calibration"), reference, model, _DEFAULT_REFITS)
+    # With a first test in hand, `trinity` has an answer; its table says why another is missing.
+    lead = next((i for i, test in enumerate(tests) if test in applicable(job)), None)
+    if lead is None:
+        raise InputError(diagnosis.cause(Status.NOT_APPLICABLE, analysis.subject, np.zeros(0)))
+    simulated = None
+    if bootstrap is None:
+        outcome = analysis.run(run_tests, options.get("progress"))
+    else:
+        outcome, simulated = _calibrated(
+            model, y, x, question, analysis, reference, bootstrap, options
+        )
     xp = namespace(outcome)
     statistic = xp.where(outcome.status < FIRST_FAILURE, outcome.statistic, np.nan)
-    # With an LR test in hand, `trinity` has an answer; its table says why another test is missing.
-    if throw and analysis.is_single and np.isnan(statistic[0]):
-        diagnosis.refuse(analysis, outcome.status[0], outcome.flags)
-    unusable = xp.isin(outcome.status[..., :1, None], _WRONG_FITS)
+    if throw and analysis.is_single and np.isnan(statistic[lead]):
+        diagnosis.refuse(analysis, outcome.status[lead], outcome.flags)
+    unusable = xp.isin(outcome.status[..., lead, None, None], _WRONG_FITS)
     fits = Fits(
         xp.where(unusable, np.nan, outcome.theta),
         outcome.loglik,
         outcome.flags,
-        analysis.job.plan.stages,
+        job.plan.stages if bootstrap is None else ("null", "full"),
         analysis.subject,
+        bootstrap and bootstrap.title,
+        job.clusters is not None,
     )
     return [
-        ChiSquareTest(
+        HypothesisTest(
             statistic[..., i][()],
             outcome.df,
+            0 if outcome.sign is None else outcome.sign[..., i][()],
             outcome.status[..., i][()],
             outcome.method,
             fits,
+            jax.tree.map(lambda a, i=i: a[..., i][()], simulated),
             name,
+            reference.for_test(name, job),
         )
         for i, name in enumerate(tests)
     ]
 
 
-def _columns(tests: list[ChiSquareTest]) -> dict[str, Any]:
-    def gathered(field: str) -> np.ndarray:
-        return np.stack([getattr(test, field) for test in tests], axis=-1).ravel()
-
-    count = np.size(tests[0].code)
-    columns = {
-        "test": [test.name for test in tests] * count,
-        **{field: gathered(field) for field in ("statistic", "df", "pvalue", "log_pvalue")},
-        "status": diagnosis.status_names(gathered("code")),
-    }
-    return (
-        {"dataset": np.arange(count).repeat(len(tests)), **columns}
-        if np.ndim(tests[0].code)
-        else columns
+def _calibrated(
+    model: Model,
+    y: Any,
+    x: Any,
+    question: Question,
+    analysis: Analysis,
+    reference: Reference,
+    bootstrap: Bootstrap,
+    options: Options,
+) -> tuple[Outcome, Simulated]:
+    """The observed data go through the refits' own kernel, as a batch."""
+    if analysis.job.plan.traced:
+        raise InputError("a bootstrap cannot run inside jax.jit, vmap or grad; call it outside.")
+    tests, progress = question.tests, options.get("progress")
+    question = question._replace(tests=tests + ("lr",) * ("lr" not in tests), detailed=True)
+    batch = prepare(
+        model, y, x, question, batched=analysis.batch is not None, throw=False, alike=True
     )
-
-
-def _table(tests: list[ChiSquareTest]) -> Table:
-    fits = tests[0].fits
-    notes = [
-        f"Score test information: {', '.join(sorted(set(np.ravel(test.information))))}."
-        for test in tests
-        if test.name == "score"
-    ]
-    if np.ndim(tests[0].code):
-        notes += [
-            f"{test.name}: {diagnosis.tally(np.bincount(np.ravel(test.code)))}." for test in tests
-        ]
+    job = batch.job._replace(null=analysis.job.null, restarts=analysis.job.restarts)
+    batch = batch._replace(job=job._replace(draws=np.int64(INFORMATION_DRAWS)))
+    refitter = Refitter.of(
+        model, batch.job, batch.dtypes, batch.parameters, question.settings, reference, bootstrap
+    )
+    observed = batch.run(run_tests, progress)
+    own_x = data.cast(data.pad(batch.lane.x, len(job.weights), axis=1), batch.dtypes[1])
+    if bootstrap.importance and not np.isnan(refitter.values(observed)).all():
+        simulated = calibrate_by_weights(refitter, observed, own_x, progress)
     else:
-        notes += diagnosis.notes(fits.subject, [test.code for test in tests], fits.flags)
-    title = f"{fits.subject.model}: n = {fits.subject.nobs:,}, p-values from {tests[0].reference}"
-    return Table(title, _columns(tests), notes)
+        simulated = refitter.calibrate(observed, own_x, progress=progress)
+    both = observed, simulated
+    return both if analysis.batch is not None else jax.tree.map(lambda a: a[0], both)

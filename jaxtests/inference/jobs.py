@@ -18,6 +18,8 @@ from jaxtests.inference.attempts import PATIENT_PASSES
 from jaxtests.inference.estimation import Job, Plan
 from jaxtests.inference.expectation import Method
 from jaxtests.inference.null import Null, NullSpec, parse_null
+from jaxtests.inference.restarts import Starts, parse_starts
+from jaxtests.inference.robustness import parse_clusters
 from jaxtests.support.errors import InputError, unknown
 
 InformationKind = Literal["expected", "observed", "outer-product"]
@@ -56,6 +58,11 @@ class Question(NamedTuple):
     settings: Settings = None
     #: Whether the score's information is needed without a score test.
     wants_information: bool = False
+    starts: Starts = None
+    robust: bool = False
+    clusters: Any = None
+    #: See `Plan.detailed`.
+    detailed: bool = False
 
 
 class Bound(NamedTuple):
@@ -84,14 +91,22 @@ def make_job(
         if tests
         else Null.nothing(layout.size)
     )
+    clusters = parse_clusters(question.robust, question.clusters, bound.subject.nobs, size)
+    if clusters is not None and question.information is None:
+        # The expected information is the wrong bread when the model is wrong.
+        question = question._replace(information="observed")
+    if clusters is not None and tests and clusters.count <= null.count:
+        raise InputError(
+            f"a robust test with {null.count} df needs more clusters or rows than that."
+        )
     methods: tuple[int, ...] = ()
-    if "score" in tests or question.wants_information:
+    if ("score" in tests and model.bounds is None) or question.wants_information:
         problem, methods = _information_methods(model, problem, question, dtypes, size)
     tolerance = _LR_TOLERANCE if tests == ("lr",) else _FINE_TOLERANCE
     # A long observation, such as a whole series, says as much as many short ones.
     draws = max(_INFORMATION_DRAWS // max(data.numbers_per_row(row[0], 0) // 64, 1), 1024)
     job = Job(
-        Plan(tests, methods, traced=is_tracing()),
+        Plan(tests, methods, False, is_tracing(), callable(question.null), question.detailed),
         problem,
         null,
         Stopping(np.int64(PATIENT_PASSES), np.float64(tolerance)),
@@ -99,6 +114,8 @@ def make_job(
         weights=data.row_weights(bound.subject.nobs, size),
         x=None,
         draws=np.int64(draws),
+        restarts=parse_starts(question.starts, bound.parameters, bound.space),
+        clusters=clusters,
     )
     return job, dtypes
 

@@ -1,17 +1,18 @@
 """Parameter values as users give them: whole points, and nulls by name, index or label."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxtests.base.parameters import SIMPLEX_TOLERANCE, Parameter
 from jaxtests.base.runtime import Array, is_concrete, namespace
-from jaxtests.base.space import Layout
+from jaxtests.base.space import Layout, Space
+from jaxtests.inference.restrictions import Restriction, parse_restriction
 from jaxtests.support.errors import InputError, listing, unknown
 
-NullSpec = Mapping[str, Any]
+NullSpec = Mapping[str, Any] | Callable[..., Any]
 
 
 class Null(NamedTuple):
@@ -21,6 +22,19 @@ class Null(NamedTuple):
     values: Array
     #: `fixed`, less one entry of each simplex that is fixed whole: these count the df.
     independent: Array
+    #: If any value is on an edge: 1 for a lower edge, -1 for an upper, and 0 for other entries.
+    inward: Array | None = None
+    #: The entries that have no effect under this null, if there are any.
+    idle: Array | None = None
+    #: For a null given as a function, which fixes no entry.
+    restriction: Restriction | None = None
+
+    @property
+    def count(self) -> int:
+        """The df, unless entries turn out to be aliased."""
+        return (
+            int(self.independent.sum()) if self.restriction is None else len(self.restriction.rows)
+        )
 
     @staticmethod
     def nothing(size: int) -> "Null":
@@ -28,10 +42,13 @@ class Null(NamedTuple):
 
 
 def parse_null(null: NullSpec, parameters: Mapping[str, Parameter], layout: Layout) -> Null:
+    if callable(null):
+        restriction = parse_restriction(null, Space.of(parameters))
+        return Null.nothing(layout.size)._replace(restriction=restriction)
     if not isinstance(null, Mapping) or not null:
         raise InputError(
             "null must be a dict that fixes at least one parameter, such as {'shape': 1.0} or "
-            "{'beta': {2: 0.0}}."
+            "{'beta': {2: 0.0}}; or a function of the parameters that is 0 under the null."
         )
     positions, values = [], []
     for name, given in null.items():
@@ -54,7 +71,11 @@ def parse_null(null: NullSpec, parameters: Mapping[str, Parameter], layout: Layo
             independent[np.flatnonzero(members)[-1]] = False
         if is_concrete(flat):
             _check_simplex(flat[members].sum(), whole=bool(fixed[members].all()))
-    return Null(fixed, flat, independent)
+    space = Space.of(parameters)
+    if not is_concrete((flat, space)):
+        return Null(fixed, flat, independent)
+    inward = fixed * (1 * (flat == space.low) - (flat == space.high))
+    return Null(fixed, flat, independent, inward if inward.any() else None)
 
 
 def as_value(name: str, given: Any, shape: tuple[int, ...], role: str) -> Array:
@@ -109,10 +130,11 @@ def _check_interior(name: str, parameter: Parameter, value: Array, low: Array, h
     if np.all((value > low) & (value < high)):
         return
     if np.all((value >= low) & (value <= high) & np.isfinite(value)):
+        if parameter.kind != "positive":
+            return
         raise InputError(
-            f"the null {name} = {value} lies on the edge of the parameter's range, where the tests "
-            "are not chi-square and such a p-value would be wrong. Test a value inside the range, "
-            "or declare a wider range if the model is defined beyond this one."
+            f"the null {name} = 0 lies on the edge of a positive parameter's range. If the model is "
+            "defined there, declare it with jt.nonnegative."
         )
     raise InputError(f"null gives {name} = {value}, but it must be {parameter.requirement()}.")
 

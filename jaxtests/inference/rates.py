@@ -1,13 +1,16 @@
 """The true size and power of the three tests, by simulation."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import equinox as eqx
+import jax
 import numpy as np
 
-from jaxtests.base.engine import MOST_REPLICATES, Engine
+from jaxtests.base.engine import MOST_REPLICATES, Engine, run_one
 from jaxtests.base.model import Model
+from jaxtests.base.problem import parameters_for
 from jaxtests.base.runtime import Array, Tree, is_tracing, require_float64
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.base.tails import chi2_critical
@@ -15,6 +18,7 @@ from jaxtests.inference import diagnosis
 from jaxtests.inference.attempts import run_round
 from jaxtests.inference.estimation import Job
 from jaxtests.inference.expectation import Method
+from jaxtests.inference.identification import noting_idle
 from jaxtests.inference.jobs import (
     InformationKind,
     Question,
@@ -24,13 +28,18 @@ from jaxtests.inference.jobs import (
     suit_rule_to,
 )
 from jaxtests.inference.null import NullSpec
+from jaxtests.inference.references import Alternative, Reference, reference_for
 from jaxtests.inference.replicates import Simulator, plan_study
+from jaxtests.inference.resampling import Bootstrap, Refitter, chosen_bootstrap
+from jaxtests.inference.restarts import Starts
+from jaxtests.inference.restrictions import with_jacobian
 from jaxtests.inference.statistics import TESTS, Outcome, run_tests
 from jaxtests.support import plots
-from jaxtests.support.errors import InputError, whole_number
+from jaxtests.support.errors import InputError, unknown, whole_number
 from jaxtests.support.tables import Result, Table
 
 _KEPT_FAILURES = 100
+_DEFAULT_REFITS = 199
 # A statistic this close to the critical value is a tie, and ties reject.
 _TIE = 1e-9
 
@@ -85,11 +94,8 @@ class Power(Result):
     subject: Subject = eqx.field(static=True)
     #: The kinds of information that the score test used.
     information: str = eqx.field(static=True)
-
-    @property
-    def reference(self) -> str:
-        """The distribution that the critical values come from."""
-        return "chi-square"
+    #: The distribution that the critical values come from.
+    reference: str = eqx.field(static=True)
 
     def replicate(self, index: int) -> tuple[Tree, Tree]:
         """The `(y, x)` of one replicate, such as one of `lr.failed_indices`."""
@@ -118,6 +124,19 @@ class Power(Result):
         return ax
 
 
+class PowerOptions(TypedDict, total=False):
+    """`power` describes them."""
+
+    seed: int
+    settings: Settings
+    information: InformationKind | None
+    alternative: Alternative
+    calibration: Bootstrap | None
+    starts: Starts
+    robust: bool
+    progress: bool | None
+
+
 def power(
     model: Model,
     *,
@@ -127,10 +146,7 @@ def power(
     x: Any = None,
     reps: int = 10_000,
     alpha: float | Sequence[float] = 0.05,
-    seed: int = 0,
-    settings: Settings = None,
-    information: InformationKind | None = None,
-    progress: bool | None = None,
+    **options: Unpack[PowerOptions],
 ) -> Power:
     """Simulate data at `truth`, and count how often each of the three tests rejects `null`.
 
@@ -144,7 +160,8 @@ def power(
         alpha: one nominal level, or several.
         seed: with `n`, `truth` and `settings`, it determines every draw.
         settings: what only `sample` needs, such as a censoring rate.
-        information: what the score test uses, as for `trinity`.
+        information: as for `trinity`, like `alternative`, `starts` and `robust`.
+        calibration: a `Bootstrap` to run on every data set, to verify the calibrated tests.
         progress: show a bar on long work; by default, in a terminal or a notebook.
 
     >>> import jaxtests as jt
@@ -152,8 +169,22 @@ def power(
     >>> bool(study.score.rate > 0.9)
     True
     """
-    question = Question(TESTS, null, information, settings)
-    return Study.of(model, truth, n, x, question, reps, alpha, seed).run(progress)
+    for option in options.keys() - PowerOptions.__annotations__:
+        raise InputError(unknown("option", option, PowerOptions.__annotations__))
+    asked = {name: options[name] for name in Question._fields if name in options}  # type: ignore[literal-required]
+    study = Study.of(
+        model,
+        truth,
+        n,
+        x,
+        Question(TESTS, null, **asked),
+        reps,
+        alpha,
+        options.get("seed", 0),
+        options.get("alternative", "two-sided"),
+        options.get("calibration"),
+    )
+    return study.run(options.get("progress"))
 
 
 class Study(NamedTuple):
@@ -165,6 +196,10 @@ class Study(NamedTuple):
     row: tuple[Tree, Tree]
     reps: int
     alpha: np.ndarray
+    model: Model
+    settings: Settings
+    alternative: str
+    calibration: Bootstrap | None
 
     @staticmethod
     def of(
@@ -176,6 +211,8 @@ class Study(NamedTuple):
         reps: int,
         alpha: Any,
         seed: int,
+        alternative: str = "two-sided",
+        calibration: Bootstrap | None = None,
     ) -> "Study":
         require_float64()
         if is_tracing():
@@ -191,7 +228,9 @@ class Study(NamedTuple):
                 f"alpha must be one or more levels between 0 and 1, such as 0.05; got {alpha!r}."
             )
         count = whole_number("reps", reps, 1, MOST_REPLICATES)
-        return Study(*plan_study(model, truth, n, x, question, seed), count, levels.astype(float))
+        simulator, job, subject, row = plan_study(model, truth, n, x, question, seed)
+        options = model, question.settings, alternative, calibration
+        return Study(simulator, job, subject, row, count, levels.astype(float), *options)
 
     def run(self, progress: bool | None = None) -> Power:
         job, simulator = self.job, self.simulator
@@ -200,11 +239,28 @@ class Study(NamedTuple):
         kept: list[list[int]] = [[] for _ in TESTS]
         methods: set[int] = set()
         with Engine(self.reps, footprint(job, self.row), progress) as engine:
-            job = suit_rule_to(job, engine.map(simulator.lanes, np.arange(1)).y)
+            first = jax.tree.map(lambda a: a[0], engine.map(simulator.lanes, np.arange(1)))
+            job = noting_idle(suit_rule_to(job, first.y), first.y, first.x)
+            reference = reference_for(job, self.alternative, self.subject.entries)
+            bootstrap = chosen_bootstrap(self.calibration, reference, self.model, _DEFAULT_REFITS)
+            detailed = bootstrap is not None or bool(reference.side)
+            job = job._replace(plan=dataclasses.replace(job.plan, detailed=detailed))
+            if job.restarts is not None:
+                simulator = simulator._replace(starts=simulator.starts * np.nan)
+            refitter = bootstrap and self._refitter(job, reference, bootstrap)
             for indices in engine.rounds():
                 outcome = run_round(engine, run_tests, job, simulator.lanes, indices)
                 missing = np.isnan(outcome.statistic) | (outcome.status >= FIRST_FAILURE)
-                rejections += self._count_rejections(outcome, missing)
+                if refitter is not None:
+                    x = simulator.draw_x and engine.map(lambda c: simulator.lanes(c).x, indices)
+                    pvalues = refitter.calibrate(outcome, x, int(indices[0]), False).pvalue
+                    rejections += self._count_below(pvalues, missing)
+                elif not reference.is_plain:
+                    sign = 0 if outcome.sign is None else outcome.sign
+                    pvalues = reference.pvalue(outcome.statistic, outcome.df[:, None], sign)
+                    rejections += self._count_below(pvalues, missing)
+                else:
+                    rejections += self._count_rejections(outcome, missing)
                 methods.update(np.unique(outcome.method[~missing[:, TESTS.index("score")]]))
                 for i, failed in enumerate(missing.T):
                     failures[i] += np.bincount(outcome.status[failed, i], minlength=len(Status))
@@ -220,11 +276,32 @@ class Study(NamedTuple):
             )
             for i, name in enumerate(TESTS)
         ]
-        is_size = np.allclose(
-            simulator.truth[job.null.fixed], job.null.values[job.null.fixed], rtol=1e-12, atol=0
-        )
         used = ", ".join(str(Method(method)) for method in sorted(methods)) or "none"
-        return Power(rates[0], rates[1], rates[2], is_size, simulator, self.subject, used)
+        law = str(reference) if bootstrap is None else bootstrap.title
+        return Power(
+            rates[0], rates[1], rates[2], self._is_size(), simulator, self.subject, used, law
+        )
+
+    def _is_size(self) -> bool:
+        null, truth = self.job.null, self.simulator.truth
+        if null.restriction is None:
+            return np.allclose(truth[null.fixed], null.values[null.fixed], rtol=1e-12, atol=0)
+        distance, slopes = run_one(with_jacobian, null.restriction, truth)
+        return bool(np.all(abs(distance) <= 1e-12 * abs(slopes) @ abs(truth)))
+
+    def _refitter(self, job: Job, reference: Reference, bootstrap: Bootstrap) -> Refitter:
+        if bootstrap.importance or (bootstrap.reps + 1) * self.alpha.min() < 1 - _TIE:
+            raise InputError(
+                f"to reject at {self.alpha.min():g}, pass calibration=jt.Bootstrap(reps) with at "
+                f"least {1 / self.alpha.min() - 1:,.0f} plain refits."
+            )
+        parameters = parameters_for(self.model, self.row[1], None)
+        given = self.model, job, self.row, parameters, self.settings, reference, bootstrap
+        return Refitter.of(*given, self.simulator.root)
+
+    def _count_below(self, pvalues: np.ndarray, missing: np.ndarray) -> np.ndarray:
+        below = pvalues[..., None] <= self.alpha.ravel() * (1 + _TIE)
+        return np.sum(below & ~missing[..., None], axis=0)
 
     def _count_rejections(self, outcome: Outcome, missing: np.ndarray) -> np.ndarray:
         # Aliasing can lower a replicate's df, so each has its own critical values.

@@ -24,7 +24,7 @@ from jaxtests.support.errors import InputError, whole_number
 MOST_ROWS = 10**8
 
 # Each replicate has its own draws for the expected information, so their error averages out.
-_INFORMATION_DRAWS = 1024
+INFORMATION_DRAWS = 1024
 _Y_BLOCK, _X_BLOCK, _INFORMATION_BLOCK = range(3)
 
 
@@ -68,6 +68,13 @@ def simulate(simulator: Simulator, index: Array) -> Lane:
     return Lane(
         _padded(data.cast(y, simulator.dtypes[0]), simulator.weights), x, simulator.starts, seed
     )
+
+
+def simulate_at(simulator: Simulator, given: tuple[Array, Array, Tree]) -> Lane:
+    """A replicate with its own index, truth and covariates. `starts` is added to the truth."""
+    index, truth, x = given
+    own = simulator._replace(truth=truth, x=data.merge(x, simulator.x))
+    return simulate(own, index)._replace(x=x, starts=simulator.starts + truth)
 
 
 def _padded(rows: Tree, weights: Array) -> Tree:
@@ -123,10 +130,10 @@ def plan_study(
     root = stream(seed, count, theta, question.settings)
     job, dtypes = make_job(model, bound, question, (y_row, x_row), size)
     job = job._replace(
-        x=data.cast(data.pad(design, size), dtypes[1]), draws=np.int64(_INFORMATION_DRAWS)
+        x=data.cast(data.pad(design, size), dtypes[1]), draws=np.int64(INFORMATION_DRAWS)
     )
     # Without a start from the data, the truth is the best start there is, in any units.
-    own_start = model.start is not None
+    own_start = model.start is not None or job.restarts is not None
     starts = np.tile(np.full_like(theta, np.nan) if own_start else theta, (len(job.plan.stages), 1))
     empty = jax.tree.map(lambda like: np.empty(0, like.dtype), dtypes)
     return (

@@ -1,6 +1,15 @@
 """Built-in models. An argument fixes that parameter: `normal(sd=1.0)` estimates only the mean."""
 
-from jaxtests.models.continuous import beta, cauchy, exponential, gamma, normal, student_t, weibull
+from jaxtests.models.continuous import (
+    beta,
+    cauchy,
+    exponential,
+    gamma,
+    normal,
+    student_t,
+    uniform,
+    weibull,
+)
 from jaxtests.models.discrete import bernoulli, binomial, categorical, negative_binomial, poisson
 from jaxtests.models.linear import logistic
 
@@ -17,5 +26,6 @@ __all__ = [
     "normal",
     "poisson",
     "student_t",
+    "uniform",
     "weibull",
 ]

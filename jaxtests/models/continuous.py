@@ -6,7 +6,7 @@ import numpy as np
 from jaxtests import samplers
 from jaxtests.base.elementary import exp, log, log1p, polynomial
 from jaxtests.base.model import Model, Support
-from jaxtests.base.parameters import positive, real
+from jaxtests.base.parameters import nonnegative, positive, real
 from jaxtests.base.runtime import Array
 from jaxtests.base.space import Params
 from jaxtests.base.special import HALF_LOG_TWO_PI, gammaln, log1p_ratio, log_rising, trigamma
@@ -224,4 +224,20 @@ _CAUCHY = Family(
         ("loc", "loc"): 0.5 / scale**2,
         ("scale", "scale"): 0.5 / scale**2,
     },
+)
+
+
+def uniform() -> Model:
+    """Uniform from 0 to `upper`. Its LR statistic is chi-square on 2 df; it has no other test."""
+    return _UNIFORM.model()
+
+
+_UNIFORM = Family(
+    "uniform",
+    {"upper": nonnegative()},
+    Support(0.0, np.inf),
+    logpdf=lambda y, upper: jnp.where(y <= upper, -log(upper), -np.inf),
+    draw=lambda key, shape, upper: upper * samplers.uniform(key, shape),
+    start=lambda y, weights: {"upper": y.max()},
+    bounds=lambda y: {"upper": (y.max(), np.inf)},
 )

@@ -35,6 +35,8 @@ class Family:
     information: Callable[..., Entries] | None = None
     linear: str | None = None
     canonical: bool = False
+    #: `bounds(y)`, where the support moves with the parameters.
+    bounds: Function | None = None
 
     def model(
         self,
@@ -56,6 +58,7 @@ class Family:
             start=self.start and Partial(self._start, fixed),
             information=self.information and Partial(self._information, fixed),
             support=support or self.support,
+            bounds=self.bounds,
             name=self.name,
             draw=Partial(self._draw, fixed),
             linear=self.linear,

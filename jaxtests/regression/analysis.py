@@ -13,7 +13,7 @@ from jaxtests.base.tails import f_logsf
 from jaxtests.inference.linear import firth, rows
 from jaxtests.inference.linear.estimate import Estimate, Information, inverse_of
 from jaxtests.inference.linear.neighbours import Warm, without_columns
-from jaxtests.inference.linear.scores import Scores, score_tests
+from jaxtests.inference.linear.scores import Scores, robust_score, score_tests
 from jaxtests.inference.linear.solving import gain, solve
 from jaxtests.regression.study import Study, require_fittable
 from jaxtests.support.errors import InputError, SeparationError
@@ -87,6 +87,8 @@ class Analysis:
     def reference_df(self) -> float:
         """The df of t and F; infinite where the normal and chi-square apply."""
         settings = self.study.settings
+        if "clusters" in self.study.extras:
+            return len(np.unique(self.study.extras["clusters"])) - 1
         return (
             self.df_resid
             if settings.dispersion == "pearson" and not settings.chi_square
@@ -132,9 +134,11 @@ class Analysis:
     def root(self) -> np.ndarray:
         """R such that RR' is the covariance of the coefficients."""
         estimate, errors = self.estimate, self.study.settings.errors
-        frequencies = self.study.extras.get("freq_weights", 1.0)
         if errors.startswith("sandwich"):
-            return estimate.root(estimate.sandwich(self._information, frequencies))
+            correction = 1 + 1 / self.reference_df if "clusters" in self.study.extras else 1.0
+            return estimate.root(
+                estimate.sandwich(self._information, self.study.extras) * correction
+            )
         if errors == "logistf":
             weight = estimate.terms.weight
             whitened = estimate.matrix.dot(np.linalg.cholesky(estimate.bread("expected")).T)
@@ -192,14 +196,19 @@ class Analysis:
     def lr(self, terms: Sequence[int]) -> Statistic:
         return self.lr_of(self.study.columns(terms), self._spent(terms))
 
+    def scaled_gain(self, smaller: "Analysis") -> float:
+        """The fall in deviance over the dispersion; or twice the gain, if that is re-estimated."""
+        scaled = max(2 * gain(self.estimate, smaller.estimate), 0.0) / self.dispersion
+        if self.study.settings.dispersion == "mle" and scaled >= 0:
+            return max(2 * (self.loglik - smaller.loglik), 0.0)
+        return scaled
+
     def lr_against(self, smaller: "Analysis", spent: int = 0) -> Statistic:
         settings, df = self.study.settings, self.estimate.rank - smaller.estimate.rank
         if df <= 0 or smaller.estimate.separates_completely:
             return Statistic(np.nan, max(df, 0), np.nan)
         df += spent
-        scaled = max(2 * gain(self.estimate, smaller.estimate), 0.0) / self.dispersion
-        if settings.dispersion == "mle":
-            scaled = max(2 * (self.loglik - smaller.loglik), 0.0) if scaled >= 0 else np.nan
+        scaled = self.scaled_gain(smaller)
         if settings.dispersion != "pearson" or settings.family.name != "gaussian":
             return self.judged(scaled, df)
         # The Gaussian's is n log(RSS0 / RSS1), which rises with F.
@@ -216,6 +225,11 @@ class Analysis:
         if lr.df == 0 or smaller.estimate.separates_completely:
             nothing = Statistic(np.nan, lr.df, np.nan)
             return Removal(lr, nothing, nothing)
+        if self.study.settings.errors.startswith("sandwich"):
+            statistic = robust_score(
+                smaller.estimate, self.study.matrix.pick(columns), self.study.extras
+            )
+            return Removal(lr, Statistic(statistic, lr.df, f_logsf(statistic, lr.df, np.inf)), wald)
         scores = score_tests(smaller.estimate, self.study.matrix.pick(columns), [len(columns)])
         return Removal(lr, self.judged(float(scores.statistic[0]) / self.dispersion, lr.df), wald)
 

@@ -57,6 +57,7 @@ def drop_each(analysis: Analysis, terms: Sequence[int] | None) -> pd.DataFrame:
             APPROXIMATE: analysis.estimate.asymptote is not None,
             "Hauck-Donner: use lr": is_flagged,
             "penalised lr": study.settings.firth,
+            "lr is not robust": study.settings.errors.startswith("sandwich"),
         }
         figures = [figure for test in tests for figure in (test.statistic, test.pvalue)]
         logs = [test.log_pvalue for test in tests]

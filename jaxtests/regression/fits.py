@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import itertools
+import operator
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -13,10 +14,17 @@ import numpy as np
 import pandas as pd
 
 from jaxtests.base.status import Status
-from jaxtests.regression import comparisons, predictions, summaries
+from jaxtests.inference.curves import Interval, Profile
+from jaxtests.inference.ends import Method, interval_method, wald_limits
+from jaxtests.inference.hypotheses import Options
+from jaxtests.inference.references import Alternative
+from jaxtests.inference.resampling import Bootstrap
+from jaxtests.inference.verdicts import Trinity
+from jaxtests.regression import bridges, comparisons, predictions, summaries
 from jaxtests.regression.analysis import Analysis, analyse
 from jaxtests.regression.equations import Equation
 from jaxtests.regression.formulas.parsing import callers_variables, parse_terms
+from jaxtests.regression.intervals import coefficient_intervals, curve
 from jaxtests.regression.options import Errors, GlmOptions
 from jaxtests.regression.scorecards import Scorecard
 from jaxtests.regression.study import Study, prepare
@@ -205,34 +213,103 @@ class GlmFit(Tabular):
         return self._analysis
 
     def confint(
-        self, level: float = 0.95, *, method: Literal["wald"] = "wald"
+        self,
+        level: float = 0.95,
+        *,
+        method: Method | None = None,
+        alternative: Alternative = "two-sided",
+        calibration: Bootstrap | None = None,
+        names: str | Sequence[str] | None = None,
     ) -> dict[str, tuple[float, float]]:
-        """Each coefficient's `(low, high)`."""
-        if method != "wald":
-            raise InputError(unknown("method", method, ["wald"]))
-        estimates, reach = (
-            self.equation.estimates,
-            self.equation.reach(level) * self.equation.errors,
-        )
-        ends = zip((estimates - reach).tolist(), (estimates + reach).tolist(), strict=True)
-        return dict(zip(self.names, ends, strict=True))
+        """Each coefficient's `(low, high)`. The options are those of `jt.Fit.confint`."""
+        equation, wanted = self.equation, self.names if names is None else np.ravel(names).tolist()
+        columns = np.array([self._position(name) for name in wanted], int)
+        method, bootstrap = interval_method(method, calibration, is_robust=self._is_robust)
+        if method == "wald":
+            given = equation.estimates, equation.errors, level, alternative, equation.reference_df
+            limits = np.transpose(wald_limits(*given))[columns]
+        elif bootstrap is None:
+            limits = coefficient_intervals(self.analysis(), equation, columns, level, alternative)
+        else:
+            options: Any = {"alternative": alternative, "calibration": bootstrap}
+            limits = np.array(
+                [
+                    [np.nan] * 2
+                    if name in self.aliased
+                    else list(self.interval(operator.itemgetter(name), level, **options))
+                    for name in wanted
+                ]
+            )
+        return dict(zip(wanted, map(tuple, limits.tolist()), strict=True))
 
-    def odds_ratios(self, level: float = 0.95) -> pd.DataFrame:
+    def interval(
+        self,
+        function: Callable[[dict[str, Any]], Any],
+        level: float = 0.95,
+        *,
+        method: Method | None = None,
+        alternative: Alternative = "two-sided",
+        calibration: Bootstrap | None = None,
+    ) -> Interval:
+        """The interval for one number that is a function of the coefficients, a dict by name."""
+        method, bootstrap = interval_method(method, calibration, is_robust=self._is_robust)
+        given = function, level, method, alternative, bootstrap
+        return bridges.function_interval(self.analysis(), self.equation, *given)
+
+    def profile(self, name: str, values: Any = None, *, level: float = 0.95) -> Profile:
+        """The profile likelihood of one coefficient, at `values` or across its interval."""
+        if name in self.aliased:
+            raise InputError(f"{name} is aliased, so the likelihood does not depend on it.")
+        return curve(self.analysis(), self.equation, self._position(name), values, level)
+
+    def trinity(self, null: Any, **options: Unpack[Options]) -> Trinity:
+        """The three tests of any null, with the options of `jt.trinity`.
+
+        `null` is a term or a list of terms to leave out; a dict of values by coefficient, or for
+        `"alpha"` or `"dispersion"`; or a function of the coefficients that is zero under the null.
+        """
+        scope = callers_variables()
+        return bridges.three_tests(self.analysis(), self.equation, null, options, scope)
+
+    def _position(self, name: str) -> int:
+        if name not in self.names:
+            raise InputError(unknown("coefficient", name, self.names))
+        return self.names.index(name)
+
+    @property
+    def _is_robust(self) -> bool:
+        """A loaded fit cannot be refitted either, so it too has only Wald's intervals."""
+        return self._analysis is None or self._analysis.study.settings.errors.startswith("sandwich")
+
+    def odds_ratios(self, level: float = 0.95, *, method: Method | None = None) -> pd.DataFrame:
         """exp of each coefficient and its interval. With a log link these are ratios of means."""
         link = self.equation.family.link.name
         if link not in ("logit", "log"):
             raise InputError(f"coefficients under the {link} link are not log odds or log ratios.")
-        logs = np.column_stack([self.equation.estimates, list(self.confint(level).values())])
+        ends = list(self.confint(level, method=method).values())
+        logs = np.column_stack([self.equation.estimates, ends])
         columns = ["odds_ratio" if link == "logit" else "ratio", "low", "high"]
         with np.errstate(over="ignore"):
             return pd.DataFrame(np.exp(logs), pd.Index(self.names, name="coefficient"), columns)
 
-    def with_errors(self, errors: Errors) -> "GlmFit":
-        """The same estimates with another kind of standard error, such as `"sandwich"`."""
+    def with_errors(self, errors: Errors = "sandwich", *, clusters: Any = None) -> "GlmFit":
+        """The same estimates with another kind of standard error.
+
+        `clusters`, a column's name or each row's label, allows a sandwich dependence within each.
+        """
         analysis = self.analysis()
-        settings = dataclasses.replace(analysis.study.settings, errors=errors)
-        study = dataclasses.replace(analysis.study, settings=settings)
-        return GlmFit.of(Analysis(study, analysis.estimate), selected=SELECTION_NOTE in self.notes)
+        study = analysis.study
+        extras = {name: values for name, values in study.extras.items() if name != "clusters"}
+        if clusters is not None:
+            if not str(errors).startswith("sandwich"):
+                raise InputError("clusters go with sandwich errors only.")
+            extras["clusters"] = study.clusters(clusters)
+        settings = dataclasses.replace(study.settings, errors=errors)
+        study = dataclasses.replace(study, settings=settings, extras=extras)
+        fit = GlmFit.of(Analysis(study, analysis.estimate), selected=SELECTION_NOTE in self.notes)
+        if clusters is not None:
+            fit.notes.append(f"Errors allow for {extras['clusters'].max() + 1:,} clusters.")
+        return fit
 
     def predict(
         self,
@@ -257,13 +334,20 @@ class GlmFit(Tabular):
             new = equation.read(data, offset)
         return predictions.predict(equation, new, scale, interval, level, var_weights)
 
-    def drop1(self, terms: str | Sequence[str] | None = None) -> pd.DataFrame:
+    def drop1(
+        self, terms: str | Sequence[str] | None = None, *, calibration: Bootstrap | None = None
+    ) -> pd.DataFrame:
         """The LR, score and Wald tests of each term; by default, of those in no interaction."""
         analysis, scope = self.analysis(), callers_variables()
         chosen = (
             None if terms is None else comparisons.find_terms(analysis.study, terms, "drop1", scope)
         )
-        return comparisons.drop_each(analysis, chosen)
+        frame = comparisons.drop_each(analysis, chosen)
+        return (
+            frame
+            if calibration is None
+            else bridges.calibrated(analysis, self.equation, frame, calibration)
+        )
 
     def add1(self, terms: str | Sequence[str], *, lr: bool = False) -> pd.DataFrame:
         """The score test of adding each term, which needs no refit. `lr=True` refits for LR too."""
@@ -303,7 +387,7 @@ class GlmFit(Tabular):
 
     def columns(self) -> dict[str, Any]:
         equation, checks = self.equation, self.checks
-        ends = np.array(list(self.confint().values())).reshape(-1, 2)
+        ends = np.array(list(self.confint(method="wald").values())).reshape(-1, 2)
         flags = {
             "aliased": equation.aliased,
             "separated": equation.infinite,

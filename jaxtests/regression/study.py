@@ -13,6 +13,7 @@ from jaxtests.base.matrix import Matrix
 from jaxtests.base.problem import MOST_PARAMETERS
 from jaxtests.base.runtime import is_tracing, require_float64
 from jaxtests.inference.linear.rows import Response
+from jaxtests.inference.robustness import cluster_codes
 from jaxtests.regression.formulas import terms as building
 from jaxtests.regression.formulas.coding import Tally
 from jaxtests.regression.formulas.expressions import Expression
@@ -54,7 +55,7 @@ class Study:
     terms: tuple[Term, ...]
     matrix: Matrix
     response: Response
-    #: Those of "trials", "freq_weights" and "var_weights" that were given.
+    #: Those of "trials", "freq_weights", "var_weights" and "clusters" that were given.
     extras: Mapping[str, np.ndarray]
     #: The positions of the rows in which each term, or other input, is missing.
     missing: Mapping[str, np.ndarray]
@@ -92,6 +93,12 @@ class Study:
     def with_terms(self, terms: Sequence[int]) -> "Study":
         matrix = self.matrix.pick(self.columns(terms))
         return dataclasses.replace(self, terms=tuple(self.terms[at] for at in terms), matrix=matrix)
+
+    def clusters(self, given: Any) -> np.ndarray:
+        """The cluster of each row that is used, from a column's name or from labels."""
+        labels = np.asarray(self.frame.column(given) if isinstance(given, str) else given)
+        is_whole = labels.shape == (self.frame.count,)
+        return cluster_codes(labels[self.positions] if is_whole else labels, self.matrix.count)
 
     def on(self, kept: np.ndarray) -> "Study":
         """Only the rows at these positions among the present ones."""

@@ -22,6 +22,10 @@ def label(test: str) -> str:
     return _STYLES[test][0]
 
 
+def colour_of(test: str) -> str:
+    return _STYLES[test][1]
+
+
 def colour(number: int) -> str:
     return _COLOURS[number % len(_COLOURS)]
 

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jaxtests.base.blocks import Block, block_gram, block_sum
+from jaxtests.base.blocks import Block, block_gram, block_product, block_sum
 from jaxtests.base.linalg import invert, root_of
 from jaxtests.base.matrix import Matrix
 from jaxtests.inference.linear.rank import Basis
@@ -121,9 +122,9 @@ class Estimate:
         """R with RR' the coefficients' covariance, from that of `phi`. R keeps twice the digits."""
         return self.basis.push(root_of(covariance))
 
-    def sandwich(self, information: Information, frequencies: np.ndarray | float) -> np.ndarray:
+    def sandwich(self, information: Information, extras: Mapping[str, np.ndarray]) -> np.ndarray:
         bread = self.bread(information)
-        return bread @ self.matrix.gram(self.terms.score**2 / frequencies) @ bread
+        return bread @ meat(self.matrix, self.terms.score, extras) @ bread
 
     def wald_falls(self, moves: np.ndarray) -> np.ndarray:
         """The Hauck-Donner effect: whether a Wald statistic would fall if its estimate grew.
@@ -147,6 +148,19 @@ class Estimate:
         if possible.any():
             possible[possible] = self.matrix.total(rate, wide=True)[0] < 0
         return possible
+
+
+def meat(matrix: Matrix, score: np.ndarray, extras: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The summed products of the scores of the "clusters", or else of the units in each row."""
+    if "clusters" not in extras:
+        return matrix.gram(score**2 / extras.get("freq_weights", 1.0))
+    from scipy import sparse
+
+    codes = extras["clusters"]
+    shape = len(codes), codes.max() + 1
+    members = sparse.csr_array((score, codes, np.arange(len(codes) + 1)), shape)
+    (sums,) = matrix.total(lambda block, rows: (block_product(block, members[rows].T),))
+    return sums @ sums.T
 
 
 def inverse_of(gram: np.ndarray) -> np.ndarray:

@@ -118,7 +118,12 @@ def scores(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
     return _observed(family, eta, y, alpha)[1:4:2]
 
 
-def _expected_weight(family: GlmFamily, eta: Array, alpha: Array) -> Array:
+def slopes_and_values(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
+    """Minus half the deviance, and its slope."""
+    return jax.jvp(lambda at: -family.deviance(at, y, alpha) / 2, (eta,), (jnp.ones_like(eta),))
+
+
+def expected_weight(family: GlmFamily, eta: Array, alpha: Array) -> Array:
     """The second derivative is linear in y, so its expectation is its value at the mean."""
     mean, deviance = family.link.mean(eta), family._replace(is_signed=False).deviance
     return slope(functools.partial(slope, lambda at: deviance(at, mean, alpha) / 2), eta)
@@ -126,7 +131,7 @@ def _expected_weight(family: GlmFamily, eta: Array, alpha: Array) -> Array:
 
 def _expected(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
     deviance, rise = jax.jvp(lambda at: family.deviance(at, y, alpha), (eta,), (eta * 0 + 1,))
-    return deviance, -rise / 2, jnp.maximum(_expected_weight(family, eta, alpha), 0.0)
+    return deviance, -rise / 2, jnp.maximum(expected_weight(family, eta, alpha), 0.0)
 
 
 def weight_slopes(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tuple:
@@ -135,7 +140,7 @@ def weight_slopes(family: GlmFamily, eta: Array, y: Array, alpha: Array) -> tupl
     def weight(eta: Array) -> Array:
         if family.is_canonical:
             return _observed(family, eta, y, alpha)[2]
-        return _expected_weight(family, eta, alpha)
+        return expected_weight(family, eta, alpha)
 
     first = functools.partial(slope, weight)
     return weight(eta), first(eta), slope(first, eta)

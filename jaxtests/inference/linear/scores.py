@@ -4,7 +4,7 @@ For columns Z beside X, with row scores r and expected weights W, the statistic 
 U = Z'r and V = Z'WZ - Z'WX (X'WX)^-1 X'WZ. One pass over the rows serves every candidate.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from jaxtests.base.blocks import block_gram, block_product, block_squares, block_sum, weighted_rows
 from jaxtests.base.linalg import invert
 from jaxtests.base.matrix import Computed, Index, Matrix
-from jaxtests.inference.linear.estimate import Estimate, inverse_of
+from jaxtests.inference.linear.estimate import Estimate, inverse_of, meat
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT, ALIASED, find_basis
 
 _WIDE = 256
@@ -157,3 +157,17 @@ def _orthogonalised(fit: Estimate, columns: Matrix) -> tuple[float, int]:
     moments = _moments(fit, added, np.array([df]), np.ones(1, bool))
     inverse = inverse_of(moments.blocks.get(0, moments.variance[None]))
     return float(moments.score @ inverse @ moments.score), int(df)
+
+
+def robust_score(fit: Estimate, candidates: Matrix, extras: Mapping[str, np.ndarray]) -> float:
+    """The joint score test of some columns, with the sandwich's variance (Boos, 1992)."""
+    _, score, weight = fit.terms
+    both = fit.matrix.beside(candidates)
+    basis = find_basis(both, weight)
+    both = basis.columns(both)
+    tested = np.flatnonzero(~basis.aliased) >= fit.matrix.width
+    (total,) = both.total(lambda block, rows: (block_sum(block, score[rows]),))
+    bread = inverse_of(both.gram(weight))[tested]
+    step = bread @ total
+    precision = invert(bread @ meat(both, score, extras) @ bread.T, np.ones(len(step), bool))
+    return float(step @ precision.matrix @ step) if precision.definite else np.nan

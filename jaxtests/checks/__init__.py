@@ -1,0 +1,1 @@
+"""Derivation checks: formulas against autodiff, and a model against itself."""

@@ -65,7 +65,8 @@ class NormalMixture(AlwaysValid, OnMean):
 
     @property
     def title(self) -> str:
-        return f"mixture SPRT of mean = {self.mean:g}, sd {self.sd:g}"
+        sign = {"two-sided": "=", "greater": "<=", "less": ">="}[self.alternative]
+        return f"mixture SPRT of mean {sign} {self.mean:g}, sd {self.sd:g}"
 
 
 class StudentMixture(AlwaysValid):

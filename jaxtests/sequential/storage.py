@@ -15,7 +15,7 @@ from jaxtests.sequential.memories import Memory, packed, unpacked
 from jaxtests.sequential.monitoring import Monitor
 from jaxtests.sequential.periods import Period
 from jaxtests.sequential.recipes import from_recipe
-from jaxtests.sequential.steppers import revised, rule_numbers
+from jaxtests.sequential.steppers import revised
 from jaxtests.support.errors import InputError, JaxtestsError
 from jaxtests.support.files import write_atomically
 
@@ -31,8 +31,9 @@ class _Rule(_Record):
     name: str
     #: The call that makes a built-in rule.
     recipe: dict[str, Any] | None
-    #: For any other, its numbers, by which a different rule is noticed.
+    #: For any other, its numbers and words, by which a different rule is noticed.
     numbers: list[float] | None
+    words: list[str] = []
     every: float
     start: float
     shift: tuple[float, float]
@@ -68,24 +69,25 @@ class _Monitor(_Record):
 
 
 def _described(rule: Rule) -> _Rule:
-    own = None
-    if rule.recipe is None:
-        bare = revised(rule, every=None, start=None, shift=None, model=None)
-        own = [
-            float(v) for leaf in jax.tree.leaves(bare) if _is_numeric(leaf) for v in np.ravel(leaf)
-        ]
+    is_own = rule.recipe is None
+    numbers, words = _settings(revised(rule, every=None, start=None, shift=None, model=None))
     return _Rule(
-        name=type(rule).__name__ if own is not None else rule.title,
+        name=type(rule).__name__ if is_own else rule.title,
         recipe=json.loads(rule.recipe or "null"),
-        numbers=own,
+        numbers=numbers if is_own else None,
+        words=words if is_own else [],
         every=rule.every,
         start=rule.start,
         shift=rule.shift,
     )
 
 
-def _is_numeric(leaf: Any) -> bool:
-    return np.asarray(leaf).dtype.kind in "fiub"
+def _settings(rule: Rule) -> tuple[list[float], list[str]]:
+    """The numbers and the words in a rule's fields, the static ones included."""
+    leaves = jax.tree.leaves(vars(rule) | {"recipe": None})
+    numeric = [np.ravel(leaf) for leaf in leaves if np.asarray(leaf).dtype.kind in "fiub"]
+    words = [leaf for leaf in leaves if isinstance(leaf, str)]
+    return [float(value) for values in numeric for value in values], words
 
 
 def save(monitor: Monitor, path: str | os.PathLike[str]) -> None:
@@ -153,10 +155,8 @@ def _are_alike(rule: Rule, other: Rule) -> bool:
     """Whether two calls, however they were written, made the same rule."""
     if type(rule) is not type(other) or rule.recipe is None:
         return False
-    some, others = (packed(rule_numbers(each)[0]) for each in (rule, other))
-    same_words = (rule.title, rule.measure) == (other.title, other.measure)
     names = [getattr(getattr(each, "model", None), "name", None) for each in (rule, other)]
-    return same_words and names[0] == names[1] and np.array_equal(some, others)
+    return (rule.title, names[0], _settings(rule)) == (other.title, names[1], _settings(other))
 
 
 def _read(path: Path) -> _Monitor:

@@ -268,3 +268,18 @@ def test_a_damaged_state_is_refused(tmp_path, change, message):
     (tmp_path / "state.json").write_text(change(STORED.read_text()))
     with pytest.raises(jt.InputError, match=message):
         seq.Monitor.load(tmp_path / "state.json")
+
+
+class Sided(Walk):
+    side: str = "up"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda side: seq.msprt(sd=1.0, tau=0.5, alternative=side), lambda side: Sided(side=side)],
+)
+def test_a_rule_that_differs_in_a_word_is_refused(tmp_path, make):
+    seq.Monitor(make("greater")).update(1.0).save(path := tmp_path / "state.json")
+    assert seq.Monitor.load(path, rule=make("greater")).n == 1
+    with pytest.raises(jt.InputError, match="another rule"):
+        seq.Monitor.load(path, rule=make("less"))

@@ -13,7 +13,7 @@ from jaxtests.base.rule import Rule
 from jaxtests.inference.analysis import covariate_columns
 from jaxtests.sequential.experiments import AbTest
 from jaxtests.sequential.steppers import ARM_AND_VALUE, NUMBER, Observation
-from jaxtests.support.errors import InputError, unknown
+from jaxtests.support.errors import InputError, listing, unknown
 
 _SCALARS = (float, int, np.floating, np.integer, np.bool_)
 
@@ -22,16 +22,25 @@ def plain_row(rule: Rule) -> Observation:
     return ARM_AND_VALUE if isinstance(rule, AbTest) else NUMBER, None
 
 
+def in_order(rule: Rule, x: Any, known: list[str] | None) -> tuple[Any, list[str] | None]:
+    """`x` as arrays, and the names of a linear predictor's columns, in their first order."""
+    x, names = covariate_columns(getattr(rule, "model", None), x)  # type: ignore[arg-type]
+    if known is None or names is None:
+        return x, known or names
+    if sorted(names) != sorted(known):
+        raise InputError(f"x has the columns {listing(names)}, but had {listing(known)} before.")
+    return x[..., [names.index(name) for name in known]], known
+
+
 def as_table(rule: Rule, y: Any, x: Any, row: Observation | None) -> tuple[np.ndarray, Observation]:
     """The table, and the shape of one observation, which must be `row` if that is known."""
     if isinstance(rule, AbTest):
         return _with_arms(rule, y, x), plain_row(rule)
     is_single = len(y) == 1 if isinstance(y, list) else getattr(y, "shape", None) == (1,)
     only = next(iter(y)) if is_single else y
-    if x is None and (row is None or row[0] is NUMBER) and _is_plain(rule, only):
-        return np.array([[only]], float), (NUMBER, None)
-    model = getattr(rule, "model", None)
-    y, x = data.as_columns(y, "y"), covariate_columns(model, x)[0]  # type: ignore[arg-type]
+    if x is None and row is not None and row[0] is NUMBER and _is_plain(rule, only):
+        return np.array([[only]], float), row
+    y = data.as_columns(y, "y")
     if y is None:
         raise InputError("update needs an observation; got None.")
     if any(column.ndim == 0 for column in jax.tree.leaves(y)):
@@ -47,13 +56,30 @@ def as_table(rule: Rule, y: Any, x: Any, row: Observation | None) -> tuple[np.nd
             f"one observation has the shape {jax.tree.map(np.shape, given)} here, but "
             f"{jax.tree.map(np.shape, row)} before. The first axis is always observations."
         )
-    if isinstance(model, Builtin) and (isinstance(y, dict) or y.ndim > 1):
-        raise InputError(f"the {model.name} model takes one number an observation; pass a flat y.")
+    if row is None:
+        require_row(rule, given)
     columns = [np.asarray(a).reshape(count, -1) for a in jax.tree.leaves((y, x))]
     table = columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
     return table, row or (
         (NUMBER, None) if is_number and (rule.recipe or y.dtype == float) else given
     )
+
+
+def require_row(rule: Rule, row: Observation) -> None:
+    """A built-in rule or model would broadcast or ignore what does not fit it."""
+    (y, x), model = row, getattr(rule, "model", None)
+    if not (rule.recipe or isinstance(model, Builtin)):
+        return
+    if jax.tree.map(np.shape, y) != ():
+        raise InputError(f"{rule.title} takes one number an observation; pass one flat column.")
+    linear = getattr(model, "linear", None)
+    if linear is None and x is not None:
+        raise InputError(f"{rule.title} takes no covariates; pass the observations as one list.")
+    if linear is not None and np.shape(x) != (wanted := np.shape(rule.h0[linear])):  # type: ignore[attr-defined]
+        raise InputError(
+            f"{rule.title} needs update(y, x), with a row of x for each observation and "
+            f"{math.prod(wanted)} columns, one for each coefficient."
+        )
 
 
 def _is_plain(rule: Rule, value: Any) -> bool:

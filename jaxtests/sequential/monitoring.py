@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 from jaxtests.base.rule import Decision, Rule
 from jaxtests.base.runtime import Tree
 from jaxtests.sequential import drawing, reports
-from jaxtests.sequential.arrivals import as_table, plain_row
+from jaxtests.sequential.arrivals import as_table, in_order, plain_row, require_row
 from jaxtests.sequential.experiments import AbTest
 from jaxtests.sequential.laws import on_each
 from jaxtests.sequential.memories import Feeder, Memory, packed, unpacked
@@ -50,6 +50,8 @@ class Monitor(Tabular):
         self.periods: dict[str, Period] = {}
         self._feeder: Feeder | None = None
         self._row: Observation | None = None
+        #: The names of the covariates, in the order of their coefficients.
+        self._columns: list[str] | None = None
         self._blank = Memory.blank(rule, len(rule.arms) - 1 if isinstance(rule, AbTest) else 1)
         self._flat = packed(self._blank)
         #: Packed memories, each followed by the bounds if it is the end of a period.
@@ -61,6 +63,7 @@ class Monitor(Tabular):
 
         For an A/B test, `y` is `{"arm": ..., "value": ...}`, or a data frame with those columns.
         """
+        x, columns = (x, self._columns) if x is None else in_order(self.rule, x, self._columns)
         table, row = as_table(self.rule, y, x, self._row)
         if not len(table):
             return self
@@ -85,6 +88,7 @@ class Monitor(Tabular):
                 break
         self._feeder, self._row, self._flat, self._has_observations = feeder, row, flat, True
         self._history += history
+        self._columns = columns
         self.seen += len(table)
         return self
 
@@ -174,6 +178,8 @@ class Monitor(Tabular):
             period.require_after(next(reversed(self.periods.values())))
         is_open = rule.is_evidence or not memory.decision.all()
         if is_open and (seen > self.seen or isinstance(rule, MaxSprt)):
+            if not isinstance(rule, AbTest):
+                require_row(rule, plain_row(rule))
             feeder = self._bound(self._row or plain_row(rule))
             before = first_state(rule) if period.cumulative else memory.state
             state = jax.tree.map(np.asarray, _absorbed(rule, feeder.stepper, before, period))

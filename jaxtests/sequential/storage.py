@@ -63,6 +63,7 @@ class _Monitor(_Record):
     rule: _Rule
     seen: int
     has_observations: bool
+    columns: list[str] | None = None
     memory: _Memory
     periods: list[_Period]
     history: list[_Memory]
@@ -106,6 +107,7 @@ def save(monitor: Monitor, path: str | os.PathLike[str]) -> None:
         rule=_described(monitor.rule),
         seen=monitor.seen,
         has_observations=monitor._has_observations,
+        columns=monitor._columns,
         memory=record(monitor._flat),
         periods=[_Period(**period._asdict()) for period in monitor.periods.values()],  # type: ignore[arg-type]
         history=list(map(record, monitor._history)),
@@ -147,6 +149,7 @@ def load(path: str | os.PathLike[str], rule: Rule | None) -> Monitor:
 
     monitor._flat, monitor._history = flat(saved.memory), list(map(flat, saved.history))
     monitor.seen, monitor._has_observations = saved.seen, saved.has_observations
+    monitor._columns = saved.columns
     monitor.periods = {period.label: Period(**dict(period)) for period in saved.periods}
     return monitor
 

@@ -283,3 +283,32 @@ def test_a_rule_that_differs_in_a_word_is_refused(tmp_path, make):
     assert seq.Monitor.load(path, rule=make("greater")).n == 1
     with pytest.raises(jt.InputError, match="another rule"):
         seq.Monitor.load(path, rule=make("less"))
+
+
+SLOPE = seq.sprt(jt.models.logistic(), h0={"beta": [0, 0]}, h1={"beta": [0, 0.1]})
+
+
+def test_covariates_go_by_their_names(tmp_path):
+    x = pd.DataFrame({"one": [1.0, 1.0], "dose": [3.0, 5.0]})
+    seq.Monitor(SLOPE).update([1, 0], x).save(path := tmp_path / "state.json")
+    monitor = seq.Monitor.load(path).update([1, 0], x[["dose", "one"]])
+    once = np.log(2 / (1 + np.exp(-0.3))) + np.log(2 / (1 + np.exp(0.5)))
+    assert monitor.statistic == pytest.approx(2 * once)
+    with pytest.raises(jt.InputError, match="had one, dose before"):
+        monitor.update([1, 0], x.rename(columns={"dose": "age"}))
+
+
+@pytest.mark.parametrize(
+    ("rule", "given", "message"),
+    [
+        (SLOPE, (1,), "2 columns"),
+        (SLOPE, (1, [3.0]), "2 columns"),
+        (SLOPE, ([1, 0], [3.0, 5.0]), "2 columns"),
+        (MIXTURE, (1.0, 2.0), "no covariates"),
+        (MIXTURE, (np.ones((3, 1)),), "flat column"),
+        (MIXTURE, (pd.DataFrame({"value": [1.0]}),), "flat column"),
+    ],
+)
+def test_observations_must_fit_a_built_in_rule(rule, given, message):
+    with pytest.raises(jt.InputError, match=message):
+        seq.Monitor(rule).update(*given)

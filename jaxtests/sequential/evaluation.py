@@ -11,11 +11,13 @@ from jaxtests.base.rule import Rule
 from jaxtests.inference.jobs import Settings
 from jaxtests.sequential.characteristics import Characteristics, Comparison
 from jaxtests.sequential.identities import check_identity, identity_summand, identity_sums
+from jaxtests.sequential.ratios import Cusum, Sprt
 from jaxtests.sequential.recipes import size
 from jaxtests.sequential.recursion import exact_stops
 from jaxtests.sequential.replays import KeptPaths
 from jaxtests.sequential.sources import Truth, World
 from jaxtests.sequential.steppers import MOST_OBSERVATIONS, bind_rule, require_rule, revised
+from jaxtests.sequential.surveillance import MaxSprt
 from jaxtests.sequential.walking import Walk, run_paths
 from jaxtests.sequential.weighting import Importance, weighted_rate
 from jaxtests.sequential.ztests import PlannedLooks
@@ -25,6 +27,8 @@ Rules = Sequence[Rule] | Mapping[Any, Rule]
 
 MOST_KEPT = 10**7
 _DEFAULT_MAX_N = 10_000
+# These always stop, so cutting their paths short would only bias the figures.
+_SURE_TO_STOP, _FAR_MAX_N = (Sprt, Cusum, MaxSprt), 10**6
 
 
 @overload
@@ -56,7 +60,8 @@ def simulate(  # type: ignore[misc]
         truth: every parameter's value. A list of values, or of such dicts, is a grid. For an A/B
             test, a parameter has one value or one for each arm.
         reps: the number of paths. Memory does not grow with it.
-        max_n: where a path is left undecided; by default the rule's own end, or else 10,000.
+        max_n: where a path is left undecided; by default the rule's own end, or else 10,000;
+            a million for an SPRT, a CUSUM and a MaxSPRT, which always stop.
         seed: with `truth` and `settings`, it determines every path.
         every: look only at multiples of this, whatever the rule says.
         x: a function from a key to one row of covariates.
@@ -158,6 +163,8 @@ def _for_each(
 
 
 def last_step(rule: Rule, max_n: Any) -> int:
-    if max_n is None:
-        return int(rule.horizon) if np.isfinite(rule.horizon) else _DEFAULT_MAX_N
-    return whole_number("max_n", max_n, 1, MOST_OBSERVATIONS)
+    if max_n is not None:
+        return whole_number("max_n", max_n, 1, MOST_OBSERVATIONS)
+    if np.isfinite(rule.horizon):
+        return int(rule.horizon)
+    return _FAR_MAX_N if isinstance(rule, _SURE_TO_STOP) else _DEFAULT_MAX_N

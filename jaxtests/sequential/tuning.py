@@ -22,6 +22,9 @@ from jaxtests.support.tables import Table, Tabular
 _ROUNDS = 12
 _FEWEST_ERRORS = 500
 _FARTHEST = 64.0
+# The share of the smaller error rate that may be left undecided without a max_n.
+_UNDECIDED = 1e-4
+_SHORT_ENOUGH = 10_000
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -108,12 +111,12 @@ def tune_thresholds(
     weighted = isinstance(rule, Sprt) and min(targets) * reps < 10 * _FEWEST_ERRORS
     options = {"reps": reps, "x": x, "settings": settings, "importance": weighted}
 
-    def by_recursion(rule: Rule, truth: Any, seed: int) -> Characteristics:
+    def by_recursion(rule: Rule, truth: Any, seed: int, last: int = last) -> Characteristics:
         if x is not None or settings is not None:
             raise NotExactError
         return exact(rule, model, truth=truth, max_n=last)
 
-    def by_paths(rule: Rule, truth: Any, seed: int) -> Characteristics:
+    def by_paths(rule: Rule, truth: Any, seed: int, last: int = last) -> Characteristics:
         return simulate(rule, model, truth=truth, max_n=last, seed=seed, progress=False, **options)
 
     try:
@@ -124,10 +127,22 @@ def tune_thresholds(
             raise InputError(f"so small an error rate needs reps of {needed:,} or more.") from None
         evaluate, original = by_paths, by_paths(rule, points, seed + 1)
 
+    # Run live, such a rule goes on until it decides, so a path that is cut short could still err.
+    goes_on = len(targets) == 2 and max_n is None and np.isinf(rule.horizon)
+    searched, spare = last, _UNDECIDED * min(targets)
+    if goes_on and not original.reps:
+        searched = min(max(int(original.quantile(1 - spare).max()), _SHORT_ENOUGH), last)
+    if goes_on and original.undecided_rate.max() > spare:
+        raise InputError(
+            f"the rule can still be undecided after {last:,} observations. Give a max_n that it "
+            "hardly ever reaches, or the one at which you will stop."
+        )
+
     def excess(which: int, shift: list[float]) -> float:
-        found = evaluate(revised(rule, shift=tuple(shift)), points[which], seed)
+        found = evaluate(revised(rule, shift=tuple(shift)), points[which], seed, searched)
         missed = found.accept_rate + found.undecided_rate + found.failed_rate
-        return math.log(max(missed if which else found.reject_rate, 1e-300) / targets[which])
+        false = found.reject_rate + found.undecided_rate * goes_on
+        return math.log(max(missed if which else false, 1e-300) / targets[which])
 
     scale = max(abs(bound) for bound in (rule.lower, rule.upper, 1e-300) if np.isfinite(bound))
     precision = 1e-3 if original.reps else 1e-6

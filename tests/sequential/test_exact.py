@@ -135,3 +135,10 @@ def test_an_impossible_observation_decides_at_once():
 def test_refuses_what_it_cannot_do_exactly(rule, model, truth):
     with pytest.raises(jt.InputError, match="simulate"):
         seq.exact(rule, model, truth=truth)
+
+
+def test_a_long_run_length_is_not_cut_short():
+    # Siegmund's approximation, which is good to about 1%.
+    b = 8 + 1.166
+    found = seq.exact(seq.cusum(k=0.5, h=8), NORMAL, truth={"mean": 0})
+    assert found.asn == pytest.approx((np.exp(b) - b - 1) / 0.5, rel=0.01)

@@ -53,3 +53,15 @@ def test_unreachable_targets_are_refused():
         seq.tune_thresholds(seq.sprt(COIN, h0={"p": 0.05}, h1={"p": 0.15}, max_n=30))
     with pytest.raises(jt.InputError, match="needs model"):
         seq.tune_thresholds(Walk())
+
+
+def test_a_long_test_is_tuned_to_its_end():
+    rule = seq.sprt(NORMAL, h0={"mean": 0}, h1={"mean": 0.04}, every=500)
+    live = seq.exact(seq.tune_thresholds(rule).rule, NORMAL, truth={"mean": [0, 0.04]}, max_n=10**7)
+    errors = np.array([live.reject_rate[0], live.accept_rate[1]])
+    assert errors == pytest.approx([0.05, 0.1], rel=1e-4)
+    assert np.all(errors <= [0.05, 0.1])
+    with pytest.raises(jt.InputError, match="still be undecided"):
+        seq.tune_thresholds(
+            Walk(-300.0, 300.0), COIN, h0={"p": 0.49}, h1={"p": 0.51}, alpha=0.05, beta=0.05
+        )

@@ -88,8 +88,9 @@ def _summary(axes: list[Axis], title: str, results: pd.DataFrame) -> Table:
     shown += ["failed_rate"] * bool(results["failed_rate"].any())
     names = [axis.column for axis in axes] + [n for n in shown if reps or not n.endswith("_se")]
     notes = [f"The same {reps:,} paths under each rule." if reps else "The figures are exact."]
-    if (results["undecided_rate"] > 1e-9).any():
-        notes.append(f"Undecided paths count as {results['max_n'].max():,} observations in asn.")
+    if ends := sorted(set(results["max_n"][results["undecided_rate"] > 1e-9])):
+        counted = " or ".join(f"{end:,}" for end in ends)
+        notes.append(f"Undecided paths count as {counted} observations in asn.")
     return Table(title, {name: results[name].tolist() for name in names}, notes)
 
 

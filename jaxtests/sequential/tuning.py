@@ -146,7 +146,7 @@ def tune_thresholds(
 
     scale = max(abs(bound) for bound in (rule.lower, rule.upper, 1e-300) if np.isfinite(bound))
     precision = 1e-3 if original.reps else 1e-6
-    shift = _search(excess, [*map(float, rule.shift)], len(targets), scale, precision)
+    shift = _search(excess, rule, len(targets), scale, precision)
     tuned = revised(rule, shift=tuple(shift))
     fixed = None
     if len(targets) == 2:
@@ -157,13 +157,13 @@ def tune_thresholds(
 
 def _search(
     excess: Callable[[int, list[float]], float],
-    shift: list[float],
+    rule: Rule,
     count: int,
     scale: float,
     precision: float,
 ) -> list[float]:
     """Set each bound in turn. Moving one in only lowers the other's error, so this settles."""
-    reach = [scale / 8] * 2
+    reach, shift = [scale / 8] * 2, [*map(float, rule.shift)]
     for _ in range(_ROUNDS):
         before = list(shift)
         for which in range(count):
@@ -175,6 +175,12 @@ def _search(
                 return excess(which, trial)
 
             distance = _least_feasible(moved, reach[which], scale, precision * scale)
+            if distance == -np.inf:
+                # The first look alone meets this target, so the bound goes in to the other.
+                now = revised(rule, shift=tuple(shift))
+                distance = min(now.lower - now.upper, 0.0)
+            if np.isinf(distance):
+                raise FitError(_UNREACHABLE)
             shift[side] += outward * distance
             reach[which] = max(abs(distance) / 4, 2 * precision * scale)
         is_settled = np.allclose(shift, before, rtol=0, atol=2 * precision * scale)
@@ -209,6 +215,6 @@ def _least_feasible(
     while np.sign(recorded(far := near + sign * reach)) == sign:
         near, reach = far, 3 * reach
         if abs(near) > _FARTHEST * scale:
-            raise FitError(_UNREACHABLE)
+            return float(sign * np.inf)
     optimize.brentq(recorded, near, far, xtol=precision)
     return float(min(distance for distance, value in tried.items() if value < 0))

@@ -65,3 +65,14 @@ def test_a_long_test_is_tuned_to_its_end():
         seq.tune_thresholds(
             Walk(-300.0, 300.0), COIN, h0={"p": 0.49}, h1={"p": 0.51}, alpha=0.05, beta=0.05
         )
+
+
+@pytest.mark.parametrize(
+    ("model", "h0", "h1"), [(COIN, {"p": 0.01}, {"p": 0.99}), (NORMAL, {"mean": 0}, {"mean": 5})]
+)
+def test_one_observation_can_be_enough(model, h0, h1):
+    found = seq.tune_thresholds(seq.sprt(model, h0=h0, h1=h1))
+    assert found.tuned.asn == pytest.approx([1, 1])
+    assert found.tuned.reject_rate[0] <= 0.05
+    assert found.tuned.accept_rate[1] <= 0.1
+    assert found.fixed_n == 1

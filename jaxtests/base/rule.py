@@ -72,7 +72,7 @@ class Rule(eqx.Module):
         """The state after a period of which only the totals are known. It runs on the host."""
         raise InputError(
             f"{self.title} needs the observations themselves, not their totals; pass them to "
-            "update. A rule of your own can define absorb(state, totals)."
+            "update, or give one a period. A rule of your own can define absorb(state, totals)."
         )
 
     def estimate(self, state: Tree, n: float) -> Any:

@@ -174,10 +174,12 @@ class Monitor(Tabular):
         self._require_unmixed(cumulative=period.cumulative, is_period=True)
         rule, memory, count = self.rule, self.memory, period.observations(self.rule)
         seen = int(count) + (0 if period.cumulative else self.seen)
+        is_news = seen > self.seen or isinstance(rule, MaxSprt)
         if period.cumulative and self.periods:
-            period.require_after(next(reversed(self.periods.values())))
-        is_open = rule.is_evidence or not memory.decision.all()
-        if is_open and (seen > self.seen or isinstance(rule, MaxSprt)):
+            period.require_after(last := next(reversed(self.periods.values())))
+            # Outcomes that come late change the totals without adding a unit.
+            is_news |= not period.repeats(last)
+        if is_news and (rule.is_evidence or not memory.decision.all()):
             if not isinstance(rule, AbTest):
                 require_row(rule, plain_row(rule))
             feeder = self._bound(self._row or plain_row(rule))
@@ -191,7 +193,8 @@ class Monitor(Tabular):
                 raise InputError(f"period {period.label}: {cause}. Nothing was added.")
             limits = (-np.inf, np.inf)
             if seen >= rule.start or isinstance(rule, MaxSprt):
-                limits = rule.limits_after([*(flat[0] for flat in self._history), float(seen)])
+                earlier = [flat[0] for flat in self._history if flat[0] < seen]
+                limits = rule.limits_after([*earlier, float(seen)])
                 memory = memory.looked_at(statistic, *map(float, limits))
             self._feeder, self._row, self._flat = feeder, plain_row(rule), packed(memory)
             self._history.append(np.append(self._flat, limits))
@@ -319,6 +322,8 @@ def _next_mark(n: float) -> int:
 
 def _absorbed(rule: Rule, stepper: Stepper, state: Tree, period: Period) -> Tree:
     totals = period.totals(rule)
+    if not isinstance(rule, AbTest | MaxSprt) and totals.n == 1:
+        return stepper.step(state, (totals.total, None))
     if period.kind != "counts" or not stepper.is_additive:
         return rule.absorb(state, totals)
     increments = on_each(Partial(Stepper.increment, stepper), (np.array([0.0, 1.0]), None))

@@ -1,6 +1,7 @@
 """The totals of one period, checked, as a monitor's ledger keeps them."""
 
 import datetime
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -99,21 +100,20 @@ def _label(label: Any) -> str:
     """One spelling for a date or a number, however it is given, so that it is never new twice."""
     if isinstance(label, np.datetime64):
         label = label.astype("datetime64[us]").item()
-    if (
-        isinstance(label, numbers.Real)
-        and not isinstance(label, bool)
-        and np.isfinite(float(label))
-    ):
-        return f"{float(label):.15g}"
+    if isinstance(label, numbers.Real) and not isinstance(label, bool) and math.isfinite(label):
+        return str(int(label)) if label % 1 == 0 else f"{float(label):.15g}"  # type: ignore[call-overload]
+    if hasattr(label, "to_timestamp"):
+        label = label.to_timestamp()
     if not isinstance(label, str | datetime.date) or not str(label).strip() or label != label:
         raise InputError(f"period must be a name, a number or a date; got {label!r}.")
     text = str(label).strip()
     if text.isdecimal():
         return str(int(text))
     try:
-        return datetime.datetime.fromisoformat(text).isoformat(" ").removesuffix(" 00:00:00")
+        moment = datetime.datetime.fromisoformat(text).replace(tzinfo=None)
     except ValueError:
         return text
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
 def _by_arm(rule: Rule, name: str, given: Any) -> np.ndarray:
@@ -128,6 +128,10 @@ def _by_arm(rule: Rule, name: str, given: Any) -> np.ndarray:
         values = [by_arm[arm] for arm in rule.arms]
     else:
         values = [given]
+    # Figures that do not exist, such as the mean of no units, may be None.
+    values = [
+        np.nan if v is None else v.item() if getattr(v, "ndim", 1) == 0 else v for v in values
+    ]
     if not all(isinstance(value, numbers.Real) for value in values):
         raise InputError(
             f"{name} must be {'numbers' if len(values) > 1 else 'one number'}; got {given!r}."

@@ -47,7 +47,9 @@ class _OnModel(Rule):
         if not (isinstance(self.model, Builtin) and self.model.name in _SUMMARISED):
             return Rule.absorb(self, None, totals)
         mean = totals.total / totals.n
-        spread = np.sqrt(totals.squares / totals.n) if self.model.name == "normal" else 0.0
+        spread = 0.0
+        if "sd" in self.model.names and np.any(self.h1["sd"] != self.h0["sd"]):
+            spread = np.sqrt(totals.squares / totals.n)
         # A quadratic has the same mean on any points with this mean and variance.
         return totals.n * (self.ratio(h1, mean - spread) + self.ratio(h1, mean + spread)) / 2
 

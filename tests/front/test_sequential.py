@@ -144,3 +144,9 @@ def test_the_peeking_study_keeps_names_as_text(command):
     assert (
         "rules.mixture SPRT: msprt has an unknown" in command("run", "study.toml", "--out", "o")[1]
     )
+
+
+def test_a_cusum_takes_a_value_a_day(monitor):
+    config = 'rule = "cusum"\nk = 0.5\nh = 3'
+    found = monitor("day,value\n3,2\n1,-4\n2,3\n4,0\n", config=config)
+    assert (found["decision"], found["n"], found["comparisons"][0]["statistic"]) == ("reject", 3, 4)

@@ -3,6 +3,7 @@ import json
 import os
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -312,3 +313,23 @@ def test_covariates_go_by_their_names(tmp_path):
 def test_observations_must_fit_a_built_in_rule(rule, given, message):
     with pytest.raises(jt.InputError, match=message):
         seq.Monitor(rule).update(*given)
+
+
+def test_a_period_has_one_name_however_it_is_written():
+    monitor, day = seq.Monitor(MIXTURE), "2027-01-04"
+    for period in [day, pd.Timestamp(day, tz="UTC"), pd.Period(day), 2**62, 2**62 + 1, str(2**62)]:
+        monitor.update_summary(period=period, n=jnp.array(10), mean=jnp.array(0.0))
+    assert monitor.seen == 30
+
+
+def test_late_conversions_count():
+    monitor = seq.Monitor(seq.msprt_proportion(p=0.1, tau=0.02))
+    for period, successes in enumerate([100, 150]):
+        monitor.update_counts(period=period, trials=1000, successes=successes, cumulative=True)
+    assert monitor.effect == pytest.approx(0.15)
+
+
+def test_an_sprt_of_means_needs_no_sd():
+    rule = seq.sprt(NORMAL, h0={"mean": 0}, h1={"mean": 0.1})
+    monitor = seq.Monitor(rule).update_summary(period=1, n=10, mean=0.2)
+    assert monitor.statistic == pytest.approx(10 * 0.1 * (0.2 - 0.05))

@@ -17,7 +17,7 @@ from jaxtests.sequential.experiments import AbTest
 from jaxtests.sequential.laws import on_each
 from jaxtests.sequential.memories import Feeder, Memory, packed, unpacked
 from jaxtests.sequential.periods import Period, as_period
-from jaxtests.sequential.steppers import Observation, Stepper, first_state, require_rule
+from jaxtests.sequential.steppers import Observation, Stepper, first_state, require_rule, revised
 from jaxtests.sequential.surveillance import MaxSprt
 from jaxtests.sequential.ztests import PlannedLooks
 from jaxtests.support.errors import InputError, JaxtestsWarning
@@ -186,7 +186,7 @@ class Monitor(Tabular):
             before = first_state(rule) if period.cumulative else memory.state
             state = jax.tree.map(np.asarray, _absorbed(rule, feeder.stepper, before, period))
             memory = memory._replace(n=np.array(float(seen)), state=state)
-            statistic = feeder.statistics(memory)
+            statistic = self._measurer(feeder, state).statistics(memory)
             lacks = period.kind == "summary" and "sd" not in period.figures
             if np.isnan(statistic).any() or (lacks and np.isnan(packed(state)).any()):
                 cause = "this rule needs the sd too" if lacks else "it makes the statistic NaN"
@@ -199,6 +199,15 @@ class Monitor(Tabular):
             self._feeder, self._row, self._flat = feeder, plain_row(rule), packed(memory)
             self._history.append(np.append(self._flat, limits))
         self.periods[period.label], self.seen = period, seen
+
+    def _measurer(self, feeder: Feeder, state: Tree) -> Feeder:
+        """Surveillance runs to the end of its last period, if its level allows a signal there."""
+        rule = self.rule
+        if isinstance(rule, MaxSprt) and state[1] > rule.expected and not self._has_observations:
+            times = [float(memory.state[1]) for memory, _ in self.snapshots()]
+            if rule.has_level_for([*times, float(state[1])], float(state[0])):
+                return Feeder(revised(rule, expected=float(state[1])), plain_row(rule))
+        return feeder
 
     def _bound(self, row: Observation) -> Feeder:
         if self._feeder is not None:

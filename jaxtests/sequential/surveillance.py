@@ -4,6 +4,7 @@ Time is measured in events expected under the null.
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -71,6 +72,25 @@ class MaxSprt(Rule):
         power = stops.mass(Decision.REJECT)
         return Performance(power, time / power, time + (1 - power) * self.expected)
 
+    def has_level_for(self, times: list[float], events: float) -> bool:
+        """Whether a signal with so many events, at a last look past the end, keeps the level.
+
+        Looks at the earlier `times` spend less than looks at every event would have.
+        """
+        from scipy import special, stats
+
+        level = self.stops(1.0)[0].mass(Decision.REJECT)
+        spent, mass = 0.0, np.ones(1)
+        for time, gap in zip(times[:-1], np.diff(times, prepend=0.0), strict=False):
+            mass = np.convolve(mass, stats.poisson.pmf(np.arange(_most_events(gap)), gap))
+            counts = np.arange(len(mass))
+            signals = (counts > time) & (counts >= self.min_events)
+            signals &= time - counts + special.xlogy(counts, counts / time) >= self.upper
+            spent, mass = spent + mass[signals].sum(), mass[~signals]
+        needed = events - np.arange(len(mass))
+        last = stats.poisson.sf(needed - 1, np.diff(times, prepend=0.0)[-1])
+        return bool(spent + mass @ last <= level)
+
     def stops(self, relative_risk: float, max_n: float = np.inf) -> tuple[Stops, float]:
         return _continuous(self.upper, self.expected, int(self.min_events), relative_risk, max_n)
 
@@ -97,20 +117,23 @@ def maxsprt(
         expected: surveillance ends, accepting, when this many events are expected under the null.
         alpha: the exact level when every event is looked at. Looks by period are conservative.
         min_events: the fewest events that can signal.
-        per_period: with it, an observation is the count in a period that expects this many.
+        per_period: with it, an observation is the count in a period that expects this many, and
+            `expected` is rounded up to whole periods.
             Without it, an observation is an event: the number expected since the last one.
 
     >>> round(maxsprt(expected=10).upper, 6)
     3.467952
     """
     expected = finite("expected", expected, positive=True)
+    period = None if per_period is None else finite("per_period", per_period, positive=True)
+    if period is not None:
+        expected = period * math.ceil(expected / period * (1 - _ON_TIME))
     if expected > MOST_EXPECTED:
         raise InputError(
             f"expected must be at most {MOST_EXPECTED:,}. For so many events, use a "
             "group-sequential design or a mixture SPRT."
         )
     fewest = whole_number("min_events", min_events, 1, MOST_EXPECTED)
-    period = None if per_period is None else finite("per_period", per_period, positive=True)
     threshold = _threshold(expected, probability("alpha", alpha, 0.05), fewest)
     return MaxSprt(threshold, expected, float(fewest), period)
 
@@ -131,6 +154,11 @@ def _threshold(expected: float, alpha: float, fewest: int) -> float:
     return float(optimize.brentq(excess, 1e-3, 10 - 2 * np.log(alpha), xtol=1e-10))
 
 
+def _most_events(mean: float) -> float:
+    """A Poisson count is below this but for a negligible chance."""
+    return (mean + 14 * np.sqrt(mean) + 40) // 1
+
+
 def _continuous(
     threshold: float, end: float, fewest: int, rate: float, max_n: float
 ) -> tuple[Stops, float]:
@@ -149,7 +177,7 @@ def _continuous(
     before, mass = 0.0, np.append(np.zeros(fewest - 1), 1.0)
     for j, deadline in enumerate(deadlines):
         mean = rate * (deadline - before)
-        gaps = np.arange(min(mean + 14 * np.sqrt(mean) + 40, len(mass) + 1) // 1)
+        gaps = np.arange(min(_most_events(mean), len(mass) + 1.0))
         arrivals = np.exp(special.xlogy(gaps, mean) - mean - special.gammaln(gaps + 1))
         needed = gaps[: len(mass)] + 1
         near = mass[: len(needed)]

@@ -333,3 +333,20 @@ def test_an_sprt_of_means_needs_no_sd():
     rule = seq.sprt(NORMAL, h0={"mean": 0}, h1={"mean": 0.1})
     monitor = seq.Monitor(rule).update_summary(period=1, n=10, mean=0.2)
     assert monitor.statistic == pytest.approx(10 * 0.1 * (0.2 - 0.05))
+
+
+def test_surveillance_tests_its_last_period():
+    def decision(ends, events):
+        monitor = seq.Monitor(seq.maxsprt(expected=10))
+        for end in ends:
+            seen = events * (end == ends[-1])
+            monitor.update_events(period=end, events=seen, expected=end, cumulative=True)
+        return monitor.decision
+
+    assert [decision([4, 10.5], events) for events in (20, 21)] == ["accept", "reject"]
+    rule, times = seq.maxsprt(expected=10), np.arange(1, 10_000) / 1000
+    # Looks this close leave too little of the level for 58 events, which reach the threshold.
+    assert [rule.has_level_for([*times, 40.0], events) for events in (58, 90)] == [False, True]
+    found = seq.exact(seq.maxsprt(expected=10, per_period=11), POISSON, truth={"rate": [11, 60]})
+    assert found.reject_rate[0] <= 0.05
+    assert found.reject_rate[1] > 0.999

@@ -27,12 +27,18 @@ class Memory(NamedTuple):
     statistic: Array
     peak: Array
     decision: Array
+    #: Until there is a decision, the last look.
     decided_at: Array
 
     @staticmethod
     def blank(rule: Rule, comparisons: int) -> "Memory":
         fills = np.nan, -np.inf, 0.0, 0.0
         return Memory(np.zeros(()), first_state(rule), *(np.full(comparisons, v) for v in fills))
+
+    @property
+    def log_pvalues(self) -> np.ndarray:
+        """Of an always-valid rule, allowing for all its comparisons."""
+        return np.minimum(math.log(len(self.peak)) - self.peak, 0.0)
 
     def looked_at(self, statistic: Array, lower: Array, upper: Array) -> "Memory":
         """A decision and its time stay, whatever the statistic does later."""

@@ -1,6 +1,5 @@
 """A rule run live, on observations or on the totals of periods."""
 
-import math
 import os
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -56,6 +55,8 @@ class Monitor(Tabular):
         self._flat = packed(self._blank)
         #: Packed memories, each followed by the bounds if it is the end of a period.
         self._history: list[np.ndarray] = []
+        #: The period that ends at each of those places in the history.
+        self.period_ends: dict[int, str] = {}
         self._has_observations = False
 
     def update(self, y: Any, x: Any = None) -> "Monitor":
@@ -90,6 +91,9 @@ class Monitor(Tabular):
         self._history += history
         self._columns = columns
         self.seen += len(table)
+        # The check costs more than an update, so it comes only as often as the history grows.
+        if history and self.mismatched:
+            warnings.warn(reports.mismatch(self), JaxtestsWarning, stacklevel=2)
         return self
 
     def update_counts(
@@ -197,6 +201,7 @@ class Monitor(Tabular):
                 limits = rule.limits_after([*earlier, float(seen)])
                 memory = memory.looked_at(statistic, *map(float, limits))
             self._feeder, self._row, self._flat = feeder, plain_row(rule), packed(memory)
+            self.period_ends[len(self._history)] = period.label
             self._history.append(np.append(self._flat, limits))
         self.periods[period.label], self.seen = period, seen
 
@@ -266,11 +271,12 @@ class Monitor(Tabular):
     @property
     def pvalue(self) -> Any:
         """The always-valid p-value, which never rises; None if the rule has none."""
-        return self._by_arm(np.exp(self._log_pvalues()).tolist()) if self.rule.is_evidence else None
+        pvalues = np.exp(self.memory.log_pvalues)
+        return self._by_arm(pvalues.tolist()) if self.rule.is_evidence else None
 
     @property
     def log_pvalue(self) -> Any:
-        return self._by_arm(self._log_pvalues().tolist()) if self.rule.is_evidence else None
+        return self._by_arm(self.memory.log_pvalues.tolist()) if self.rule.is_evidence else None
 
     @property
     def effect(self) -> Any:
@@ -286,10 +292,6 @@ class Monitor(Tabular):
     def mismatched(self) -> list[str]:
         """The arms that have far more or fewer units than planned."""
         return self.rule.mismatch(self.memory.state) if isinstance(self.rule, AbTest) else []
-
-    def _log_pvalues(self) -> np.ndarray:
-        peak = self.memory.peak
-        return np.minimum(math.log(len(peak)) - peak, 0.0)
 
     def _by_arm(self, values: list[Any]) -> Any:
         if len(values) == 1:

@@ -36,7 +36,7 @@ def _columns(rule: Rule, memory: Memory) -> dict[str, list[Any]]:
     columns["n"] = list(map(int, np.where(memory.decision > 0, memory.decided_at, memory.n)))
     columns["statistic"] = memory.statistic.tolist()
     if rule.is_evidence:
-        columns["pvalue"] = np.exp(np.minimum(np.log(len(memory.peak)) - memory.peak, 0)).tolist()
+        columns["pvalue"] = np.exp(memory.log_pvalues).tolist()
     if (effects := estimates(rule, memory))[0] is not None:
         columns["effect"] = effects
     if isinstance((limits := intervals(rule, memory))[0], tuple):
@@ -69,7 +69,12 @@ def sentence(monitor: "Monitor") -> str:
 def _sentence(monitor: "Monitor", columns: dict[str, list[Any]]) -> str:
     rule, decision, snapshots = monitor.rule, monitor.decision, monitor.snapshots()
     unit = "events" if isinstance(rule, MaxSprt) and rule.per_period is None else "observations"
-    opening = f"{decision.capitalize()} after {monitor.n:,} {unit}"
+    opening = (
+        f"{decision.capitalize()} after {monitor.n:,} {unit[: -1 if monitor.n == 1 else None]}"
+    )
+    first = next((i for i, (memory, _) in enumerate(snapshots) if memory.decision.any()), None)
+    if first in monitor.period_ends:
+        opening += f", in period {monitor.period_ends[first]}"
     if np.isnan(columns["statistic"]).all():
         return f"{opening}: the rule has not looked yet."
     if isinstance(rule, AbTest):
@@ -84,7 +89,7 @@ def _sentence(monitor: "Monitor", columns: dict[str, list[Any]]) -> str:
         return (
             f"{opening}: surveillance reached {rule.expected:g} expected events without a signal."
         )
-    lower, upper = bounds_at(rule, *snapshots[-1])
+    lower, upper = _bounds_at(rule, *snapshots[-1])
     if decision == "continue":
         place = f"is below {upper:.4g}" + (f" and above {lower:.4g}" if lower > -np.inf else "")
     else:
@@ -106,8 +111,10 @@ def _comparison(rule: AbTest, columns: dict[str, list[Any]], i: int) -> str:
     )
 
 
-def bounds_at(rule: Rule, memory: Memory, recorded: np.ndarray) -> tuple[float, float]:
-    lower, upper = recorded if len(recorded) else rule.limits(float(memory.n))
+def _bounds_at(rule: Rule, memory: Memory, recorded: np.ndarray) -> tuple[float, float]:
+    """Those of the last look, whose statistic the memory holds."""
+    look = float(memory.decided_at.max())
+    lower, upper = recorded if len(recorded) else rule.limits(look) if look else (np.nan, np.nan)
     return float(lower), float(upper)
 
 
@@ -126,8 +133,9 @@ def history(monitor: "Monitor") -> "pd.DataFrame":
     import pandas as pd
 
     frames = []
-    for memory, recorded in monitor.snapshots():
-        lower, upper = bounds_at(monitor.rule, memory, recorded)
+    for i, (memory, recorded) in enumerate(monitor.snapshots()):
+        period = {"period": monitor.period_ends.get(i)} if monitor.period_ends else {}
+        lower, upper = _bounds_at(monitor.rule, memory, recorded)
         changes = {"n": int(memory.n), "lower": lower, "upper": upper}
-        frames.append(pd.DataFrame(_columns(monitor.rule, memory) | changes))
+        frames.append(pd.DataFrame(period | _columns(monitor.rule, memory) | changes))
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

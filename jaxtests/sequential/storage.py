@@ -67,6 +67,7 @@ class _Monitor(_Record):
     memory: _Memory
     periods: list[_Period]
     history: list[_Memory]
+    period_ends: dict[int, str] = {}
 
 
 def _described(rule: Rule) -> _Rule:
@@ -111,6 +112,7 @@ def save(monitor: Monitor, path: str | os.PathLike[str]) -> None:
         memory=record(monitor._flat),
         periods=[_Period(**period._asdict()) for period in monitor.periods.values()],  # type: ignore[arg-type]
         history=list(map(record, monitor._history)),
+        period_ends=monitor.period_ends,
     )
     write_atomically(Path(path), saved.model_dump_json().encode())
 
@@ -149,7 +151,7 @@ def load(path: str | os.PathLike[str], rule: Rule | None) -> Monitor:
 
     monitor._flat, monitor._history = flat(saved.memory), list(map(flat, saved.history))
     monitor.seen, monitor._has_observations = saved.seen, saved.has_observations
-    monitor._columns = saved.columns
+    monitor._columns, monitor.period_ends = saved.columns, saved.period_ends
     monitor.periods = {period.label: Period(**dict(period)) for period in saved.periods}
     return monitor
 

@@ -350,3 +350,25 @@ def test_surveillance_tests_its_last_period():
     found = seq.exact(seq.maxsprt(expected=10, per_period=11), POISSON, truth={"rate": [11, 60]})
     assert found.reject_rate[0] <= 0.05
     assert found.reject_rate[1] > 0.999
+
+
+def test_between_looks_the_bounds_are_the_last_looks():
+    design = seq.group_sequential(looks=4, alternative="greater", futility="ld_pocock")
+    monitor = seq.Monitor(design.rule(n=400)).update(np.full(150, 0.02))
+    assert f"0.2, is below {design.upper[0]:.4g} and above" in monitor.explain()
+    assert not monitor.history().eval("statistic < lower").any()
+
+
+def test_the_deciding_period_is_named(tmp_path):
+    monitor = seq.Monitor(MIXTURE)
+    for period, n in [("May", 1), ("idle", 0), ("June", 30), ("July", 30)]:
+        monitor.update_summary(period=period, n=n, mean=1.0)
+    monitor.save(path := tmp_path / "state.json")
+    monitor = seq.Monitor.load(path)
+    assert monitor.explain().startswith("Reject after 31 observations, in period June:")
+    assert monitor.history()["period"].tolist() == ["May", "June", "July"]
+
+
+def test_single_units_off_their_shares_are_flagged():
+    with pytest.warns(jt.JaxtestsWarning, match="against a planned"):
+        seq.Monitor(AB).update({"arm": ["a"] * 300 + ["b"] * 10, "value": [0] * 310})

@@ -215,7 +215,8 @@ def _figures(stops: Stops, reps: int | None, weighted: Weighted | None) -> dict[
     rates, errors = np.minimum(counts / (reps or 1), 1.0), 1 / (reps or np.inf)
     se = np.sqrt(rates * (1 - rates) * errors)
     if weighted is not None:
-        rare, common = weighted.decision, rates.argmax()
+        rare = weighted.decision
+        common = np.where(np.arange(len(rates)) == rare, -1.0, rates).argmax()
         if rates[rare] + rates[common] >= 1 - 1e-12:
             se[common] = weighted.se
         rates[common] -= weighted.rate - rates[rare]

@@ -202,7 +202,7 @@ class GroupSequential(Tabular):
             "alpha_spent": self.alpha_spent,
         }
         notes = [
-            f"For power {1 - self.plan.beta:g}, plan {self.inflation:.4f} times the fixed-n test's "
+            f"For power {1 - self.plan.beta:.12g}, plan {self.inflation:.4f} times the fixed-n test's "
             "sample size."
         ]
         if self.plan.futility:

@@ -84,7 +84,9 @@ class Counts(NamedTuple):
             logits = np.unique([*logits, *between])[::side]
         roots = np.sqrt(np.maximum.accumulate(np.maximum(self.on_logits(logits) - least, 0.0)))
         rates = np.interp(np.sqrt(np.maximum(levels - least, 0.0)), roots, _expit(logits))
-        return np.where((side < 0) & (self.successes <= 1), 0.0, rates)
+        # With one success or none the evidence stays finite as the rate falls; so with failures.
+        fewest = self.successes if side < 0 else self.n - self.successes
+        return np.where(fewest <= 1, max(side, 0.0), rates)
 
 
 @functools.lru_cache(maxsize=8)

@@ -219,9 +219,7 @@ class ModelMixture(_OnModel):
         return state + jax.vmap(lambda h1: self.ratio(h1, y, *x))(self.h1)
 
     def statistic(self, state: Array, n: Array) -> Array:
-        # An observation that only some alternatives allow leaves the others at NaN: they are out.
-        live = jnp.where(jnp.isnan(state) & ~jnp.isnan(state).all(), -np.inf, state)
-        return jax.nn.logsumexp(live + self.log_weights)
+        return jax.nn.logsumexp(_live(state) + self.log_weights)
 
     def bounds(self, n: Array) -> tuple[Array, Array]:
         return evidence_bounds(self.alpha)
@@ -231,8 +229,10 @@ class ModelMixture(_OnModel):
 
     def interval(self, state: Array, n: float) -> list[Params]:
         """The points, of `h0` and the alternatives, that the mixture has not rejected."""
-        ratios = np.append(0.0, state)
-        evidence = np.logaddexp.reduce(state + self.log_weights) - ratios
+        ratios = np.append(0.0, _live(state))
+        total = np.logaddexp.reduce(ratios[1:] + self.log_weights)
+        # Once h0 is impossible, the ratios to it cannot rank the points that remain possible.
+        evidence = np.subtract(total, ratios, np.zeros(len(ratios)), where=ratios != total)
         points = jax.tree.map(lambda a, b: np.concatenate([[a], b]), self.h0, self.h1)
         kept = np.flatnonzero(evidence < -math.log(self.alpha))
         return [{name: values[i] for name, values in points.items()} for i in kept]
@@ -244,6 +244,12 @@ class ModelMixture(_OnModel):
     @property
     def measure(self) -> str:
         return "log evidence"
+
+
+def _live(ratios: Array) -> Array:
+    """An observation that only some alternatives allow leaves the others at NaN: they are out."""
+    xp = namespace(ratios)
+    return xp.where(xp.isnan(ratios) & ~xp.isnan(ratios).all(), -np.inf, ratios)
 
 
 @recorded

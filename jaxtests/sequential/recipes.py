@@ -90,6 +90,9 @@ def finite(name: str, given: Any, *, positive: bool = False) -> float:
         raise InputError(
             f"{name} must be a {'positive' if positive else 'finite'} number; got {given!r}."
         )
+    # Beyond these, the square of a ratio of two scales overflows.
+    if positive and not 1e-50 <= given <= 1e50:
+        raise InputError(f"{name} must be from 1e-50 to 1e50; got {given!r}. Rescale the data.")
     return float(given)
 
 

@@ -212,3 +212,19 @@ def test_mixing_scale_is_best_at_the_horizon():
     best = seq.mixing_scale(horizon=500, sd=3)
     assert width(best) < min(width(best * 1.02), width(best / 1.02))
     assert seq.mixing_scale(effect=width(best)) == pytest.approx(best)
+
+
+def test_intervals_reach_both_ends():
+    for y in (0, 1):
+        monitor = seq.Monitor(seq.msprt_proportion(p=0.5, tau=0.1)).update([y] * 5)
+        assert monitor.interval[y] == y
+
+
+def test_points_that_remain_possible_are_kept():
+    rule = seq.msprt_model(COIN, h0={"p": 0.0}, alternatives={"p": [0.2, 0.5, 1.0]})
+    assert seq.Monitor(rule).update([0, 1]).interval == [{"p": 0.2}, {"p": 0.5}]
+
+
+def test_scales_that_would_overflow_are_refused():
+    with pytest.raises(jt.InputError, match="Rescale"):
+        seq.msprt(tau=1e-200)

@@ -226,3 +226,9 @@ class Branching(Walk):
 def test_refusals(call, message):
     with pytest.raises(jt.JaxtestsError, match=message):
         call()
+
+
+def test_weighted_rates_add_up_when_most_paths_reject():
+    rule, options = seq.msprt(sd=1.0, tau=0.3), {"max_n": 500, "importance": {"mean": 0.25}}
+    found = seq.simulate(rule, NORMAL, truth={"mean": 0.2}, **options)
+    assert found.reject_rate + found.undecided_rate == pytest.approx(1, abs=1e-12)

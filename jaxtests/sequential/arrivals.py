@@ -57,7 +57,7 @@ def as_table(rule: Rule, y: Any, x: Any, row: Observation | None) -> tuple[np.nd
             f"{jax.tree.map(np.shape, row)} before. The first axis is always observations."
         )
     if row is None:
-        require_row(rule, given)
+        _require_row(rule, given)
     columns = [np.asarray(a).reshape(count, -1) for a in jax.tree.leaves((y, x))]
     table = columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
     return table, row or (
@@ -65,7 +65,14 @@ def as_table(rule: Rule, y: Any, x: Any, row: Observation | None) -> tuple[np.nd
     )
 
 
-def require_row(rule: Rule, row: Observation) -> None:
+def require_totals(rule: Rule, row: Observation | None) -> None:
+    """Totals stand for single numbers, without covariates."""
+    shapes = jax.tree.map(np.shape, (row or plain_row(rule), plain_row(rule)))
+    if shapes[0] != shapes[1] or getattr(getattr(rule, "model", None), "linear", None):
+        raise InputError(f"{rule.title} needs whole observations, not totals; pass them to update.")
+
+
+def _require_row(rule: Rule, row: Observation) -> None:
     """A built-in rule or model would broadcast or ignore what does not fit it."""
     (y, x), model = row, getattr(rule, "model", None)
     if not (rule.recipe or isinstance(model, Builtin)):

@@ -202,8 +202,8 @@ class GroupSequential(Tabular):
             "alpha_spent": self.alpha_spent,
         }
         notes = [
-            f"For power {1 - self.plan.beta:.12g}, plan {self.inflation:.4f} times the fixed-n test's "
-            "sample size."
+            f"For power {1 - self.plan.beta:.12g}, plan {self.inflation:.4f} times the fixed-n "
+            "test's sample size."
         ]
         if self.plan.futility:
             notes.append("The futility bound is not binding: the level holds if it is ignored.")

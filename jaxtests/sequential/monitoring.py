@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from jaxtests.base.rule import Decision, Rule
 from jaxtests.base.runtime import Tree
 from jaxtests.sequential import drawing, reports
-from jaxtests.sequential.arrivals import as_table, in_order, plain_row, require_row
+from jaxtests.sequential.arrivals import as_table, in_order, plain_row, require_totals
 from jaxtests.sequential.experiments import AbTest
 from jaxtests.sequential.laws import on_each
 from jaxtests.sequential.memories import Feeder, Memory, packed, unpacked
@@ -184,9 +184,8 @@ class Monitor(Tabular):
             # Outcomes that come late change the totals without adding a unit.
             is_news |= not period.repeats(last)
         if is_news and (rule.is_evidence or not memory.decision.all()):
-            if not isinstance(rule, AbTest):
-                require_row(rule, plain_row(rule))
-            feeder = self._bound(self._row or plain_row(rule))
+            require_totals(rule, self._row)
+            feeder = self._bound(plain_row(rule))
             before = first_state(rule) if period.cumulative else memory.state
             state = jax.tree.map(np.asarray, _absorbed(rule, feeder.stepper, before, period))
             memory = memory._replace(n=np.array(float(seen)), state=state)
@@ -197,8 +196,8 @@ class Monitor(Tabular):
                 raise InputError(f"period {period.label}: {cause}. Nothing was added.")
             limits = (-np.inf, np.inf)
             if seen >= rule.start or isinstance(rule, MaxSprt):
-                earlier = [flat[0] for flat in self._history if flat[0] < seen]
-                limits = rule.limits_after([*earlier, float(seen)])
+                looks = dict.fromkeys([*(flat[0] for flat in self._history), float(seen)])
+                limits = rule.limits_after(list(looks))
                 memory = memory.looked_at(statistic, *map(float, limits))
             self._feeder, self._row, self._flat = feeder, plain_row(rule), packed(memory)
             self.period_ends[len(self._history)] = period.label

@@ -72,8 +72,8 @@ def _sentence(monitor: "Monitor", columns: dict[str, list[Any]]) -> str:
     opening = (
         f"{decision.capitalize()} after {monitor.n:,} {unit[: -1 if monitor.n == 1 else None]}"
     )
-    first = next((i for i, (memory, _) in enumerate(snapshots) if memory.decision.any()), None)
-    if first in monitor.period_ends:
+    first = next((i for i, (memory, _) in enumerate(snapshots) if memory.decision.any()), -1)
+    if first in monitor.period_ends and snapshots[first][0].n == monitor.n:
         opening += f", in period {monitor.period_ends[first]}"
     if np.isnan(columns["statistic"]).all():
         return f"{opening}: the rule has not looked yet."

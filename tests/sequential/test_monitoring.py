@@ -111,7 +111,8 @@ def test_the_ledger_of_periods():
     with pytest.raises(jt.InputError, match="restate=True"):
         monitor.update_counts(period="2027-01-04", **corrected)
     monitor.update_counts(period="2027-01-04", **corrected, restate=True)
-    fresh = seq.Monitor(AB).update_counts(period=1, **corrected).update_counts(period=2, **DAY)
+    fresh = seq.Monitor(AB).update_counts(period="2027-01-04", **corrected)
+    fresh.update_counts(period="2027-01-05", **DAY)
     assert monitor.history().equals(fresh.history())
 
 
@@ -250,7 +251,8 @@ STORED = Path(__file__).parent / "monitor_format_1.json"
 
 def test_format_1_opens():
     stored = seq.Monitor.load(STORED).update_counts(period="2027-01-05", **DAY)
-    fresh = seq.Monitor(AB).update_counts(period=1, **DAY).update_counts(period=2, **DAY)
+    fresh = seq.Monitor(AB).update_counts(period="2027-01-04", **DAY)
+    fresh.update_counts(period="2027-01-05", **DAY)
     pd.testing.assert_frame_equal(stored.history(), fresh.history(), rtol=1e-9)
     assert stored.update_counts(period="2027-01-04", **DAY).n == fresh.n
 
@@ -372,3 +374,16 @@ def test_the_deciding_period_is_named(tmp_path):
 def test_single_units_off_their_shares_are_flagged():
     with pytest.warns(jt.JaxtestsWarning, match="against a planned"):
         seq.Monitor(AB).update({"arm": ["a"] * 300 + ["b"] * 10, "value": [0] * 310})
+
+
+def test_totals_cannot_stand_for_covariates():
+    with pytest.raises(jt.InputError, match="not totals"):
+        seq.Monitor(SLOPE).update_counts(period=1, trials=10, successes=3)
+
+
+def test_a_look_repeated_by_late_outcomes_is_one_look():
+    design = seq.group_sequential(looks=3)
+    monitor = seq.Monitor(design.rule(n=300))
+    for period, (n, mean) in enumerate([(120, 0.0), (120, 0.01), (240, 0.01)]):
+        monitor.update_summary(period=period, n=n, mean=mean, cumulative=True)
+    assert monitor.history()["upper"].iloc[-1] == pytest.approx(design.at([0.4, 0.8]).upper[-1])

@@ -1,6 +1,5 @@
 """A rule run live, on observations or on the totals of periods."""
 
-import math
 import os
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -12,12 +11,12 @@ from jax.tree_util import Partial
 from jaxtests.base.rule import Decision, Rule
 from jaxtests.base.runtime import Tree
 from jaxtests.sequential import drawing, reports
-from jaxtests.sequential.arrivals import as_table, plain_row
+from jaxtests.sequential.arrivals import as_table, in_order, plain_row, require_totals
 from jaxtests.sequential.experiments import AbTest
 from jaxtests.sequential.laws import on_each
 from jaxtests.sequential.memories import Feeder, Memory, packed, unpacked
 from jaxtests.sequential.periods import Period, as_period
-from jaxtests.sequential.steppers import Observation, Stepper, first_state, require_rule
+from jaxtests.sequential.steppers import Observation, Stepper, first_state, require_rule, revised
 from jaxtests.sequential.surveillance import MaxSprt
 from jaxtests.sequential.ztests import PlannedLooks
 from jaxtests.support.errors import InputError, JaxtestsWarning
@@ -50,10 +49,14 @@ class Monitor(Tabular):
         self.periods: dict[str, Period] = {}
         self._feeder: Feeder | None = None
         self._row: Observation | None = None
+        #: The names of the covariates, in the order of their coefficients.
+        self._columns: list[str] | None = None
         self._blank = Memory.blank(rule, len(rule.arms) - 1 if isinstance(rule, AbTest) else 1)
         self._flat = packed(self._blank)
         #: Packed memories, each followed by the bounds if it is the end of a period.
         self._history: list[np.ndarray] = []
+        #: The period that ends at each of those places in the history.
+        self.period_ends: dict[int, str] = {}
         self._has_observations = False
 
     def update(self, y: Any, x: Any = None) -> "Monitor":
@@ -61,6 +64,7 @@ class Monitor(Tabular):
 
         For an A/B test, `y` is `{"arm": ..., "value": ...}`, or a data frame with those columns.
         """
+        x, columns = (x, self._columns) if x is None else in_order(self.rule, x, self._columns)
         table, row = as_table(self.rule, y, x, self._row)
         if not len(table):
             return self
@@ -85,7 +89,11 @@ class Monitor(Tabular):
                 break
         self._feeder, self._row, self._flat, self._has_observations = feeder, row, flat, True
         self._history += history
+        self._columns = columns
         self.seen += len(table)
+        # The check costs more than an update, so it comes only as often as the history grows.
+        if history and self.mismatched:
+            warnings.warn(reports.mismatch(self), JaxtestsWarning, stacklevel=2)
         return self
 
     def update_counts(
@@ -170,26 +178,40 @@ class Monitor(Tabular):
         self._require_unmixed(cumulative=period.cumulative, is_period=True)
         rule, memory, count = self.rule, self.memory, period.observations(self.rule)
         seen = int(count) + (0 if period.cumulative else self.seen)
+        is_news = seen > self.seen or isinstance(rule, MaxSprt)
         if period.cumulative and self.periods:
-            period.require_after(next(reversed(self.periods.values())))
-        is_open = rule.is_evidence or not memory.decision.all()
-        if is_open and (seen > self.seen or isinstance(rule, MaxSprt)):
-            feeder = self._bound(self._row or plain_row(rule))
+            period.require_after(last := next(reversed(self.periods.values())))
+            # Outcomes that come late change the totals without adding a unit.
+            is_news |= not period.repeats(last)
+        if is_news and (rule.is_evidence or not memory.decision.all()):
+            require_totals(rule, self._row)
+            feeder = self._bound(plain_row(rule))
             before = first_state(rule) if period.cumulative else memory.state
             state = jax.tree.map(np.asarray, _absorbed(rule, feeder.stepper, before, period))
             memory = memory._replace(n=np.array(float(seen)), state=state)
-            statistic = feeder.statistics(memory)
+            statistic = self._measurer(feeder, state).statistics(memory)
             lacks = period.kind == "summary" and "sd" not in period.figures
             if np.isnan(statistic).any() or (lacks and np.isnan(packed(state)).any()):
                 cause = "this rule needs the sd too" if lacks else "it makes the statistic NaN"
                 raise InputError(f"period {period.label}: {cause}. Nothing was added.")
             limits = (-np.inf, np.inf)
             if seen >= rule.start or isinstance(rule, MaxSprt):
-                limits = rule.limits_after([*(flat[0] for flat in self._history), float(seen)])
+                looks = dict.fromkeys([*(flat[0] for flat in self._history), float(seen)])
+                limits = rule.limits_after(list(looks))
                 memory = memory.looked_at(statistic, *map(float, limits))
             self._feeder, self._row, self._flat = feeder, plain_row(rule), packed(memory)
+            self.period_ends[len(self._history)] = period.label
             self._history.append(np.append(self._flat, limits))
         self.periods[period.label], self.seen = period, seen
+
+    def _measurer(self, feeder: Feeder, state: Tree) -> Feeder:
+        """Surveillance runs to the end of its last period, if its level allows a signal there."""
+        rule = self.rule
+        if isinstance(rule, MaxSprt) and state[1] > rule.expected and not self._has_observations:
+            times = [float(memory.state[1]) for memory, _ in self.snapshots()]
+            if rule.has_level_for([*times, float(state[1])], float(state[0])):
+                return Feeder(revised(rule, expected=float(state[1])), plain_row(rule))
+        return feeder
 
     def _bound(self, row: Observation) -> Feeder:
         if self._feeder is not None:
@@ -248,11 +270,12 @@ class Monitor(Tabular):
     @property
     def pvalue(self) -> Any:
         """The always-valid p-value, which never rises; None if the rule has none."""
-        return self._by_arm(np.exp(self._log_pvalues()).tolist()) if self.rule.is_evidence else None
+        pvalues = np.exp(self.memory.log_pvalues)
+        return self._by_arm(pvalues.tolist()) if self.rule.is_evidence else None
 
     @property
     def log_pvalue(self) -> Any:
-        return self._by_arm(self._log_pvalues().tolist()) if self.rule.is_evidence else None
+        return self._by_arm(self.memory.log_pvalues.tolist()) if self.rule.is_evidence else None
 
     @property
     def effect(self) -> Any:
@@ -268,10 +291,6 @@ class Monitor(Tabular):
     def mismatched(self) -> list[str]:
         """The arms that have far more or fewer units than planned."""
         return self.rule.mismatch(self.memory.state) if isinstance(self.rule, AbTest) else []
-
-    def _log_pvalues(self) -> np.ndarray:
-        peak = self.memory.peak
-        return np.minimum(math.log(len(peak)) - peak, 0.0)
 
     def _by_arm(self, values: list[Any]) -> Any:
         if len(values) == 1:
@@ -313,6 +332,8 @@ def _next_mark(n: float) -> int:
 
 def _absorbed(rule: Rule, stepper: Stepper, state: Tree, period: Period) -> Tree:
     totals = period.totals(rule)
+    if not isinstance(rule, AbTest | MaxSprt) and totals.n == 1:
+        return stepper.step(state, (totals.total, None))
     if period.kind != "counts" or not stepper.is_additive:
         return rule.absorb(state, totals)
     increments = on_each(Partial(Stepper.increment, stepper), (np.array([0.0, 1.0]), None))

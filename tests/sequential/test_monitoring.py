@@ -3,6 +3,7 @@ import json
 import os
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,7 +111,8 @@ def test_the_ledger_of_periods():
     with pytest.raises(jt.InputError, match="restate=True"):
         monitor.update_counts(period="2027-01-04", **corrected)
     monitor.update_counts(period="2027-01-04", **corrected, restate=True)
-    fresh = seq.Monitor(AB).update_counts(period=1, **corrected).update_counts(period=2, **DAY)
+    fresh = seq.Monitor(AB).update_counts(period="2027-01-04", **corrected)
+    fresh.update_counts(period="2027-01-05", **DAY)
     assert monitor.history().equals(fresh.history())
 
 
@@ -249,7 +251,8 @@ STORED = Path(__file__).parent / "monitor_format_1.json"
 
 def test_format_1_opens():
     stored = seq.Monitor.load(STORED).update_counts(period="2027-01-05", **DAY)
-    fresh = seq.Monitor(AB).update_counts(period=1, **DAY).update_counts(period=2, **DAY)
+    fresh = seq.Monitor(AB).update_counts(period="2027-01-04", **DAY)
+    fresh.update_counts(period="2027-01-05", **DAY)
     pd.testing.assert_frame_equal(stored.history(), fresh.history(), rtol=1e-9)
     assert stored.update_counts(period="2027-01-04", **DAY).n == fresh.n
 
@@ -268,3 +271,119 @@ def test_a_damaged_state_is_refused(tmp_path, change, message):
     (tmp_path / "state.json").write_text(change(STORED.read_text()))
     with pytest.raises(jt.InputError, match=message):
         seq.Monitor.load(tmp_path / "state.json")
+
+
+class Sided(Walk):
+    side: str = "up"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda side: seq.msprt(sd=1.0, tau=0.5, alternative=side), lambda side: Sided(side=side)],
+)
+def test_a_rule_that_differs_in_a_word_is_refused(tmp_path, make):
+    seq.Monitor(make("greater")).update(1.0).save(path := tmp_path / "state.json")
+    assert seq.Monitor.load(path, rule=make("greater")).n == 1
+    with pytest.raises(jt.InputError, match="another rule"):
+        seq.Monitor.load(path, rule=make("less"))
+
+
+SLOPE = seq.sprt(jt.models.logistic(), h0={"beta": [0, 0]}, h1={"beta": [0, 0.1]})
+
+
+def test_covariates_go_by_their_names(tmp_path):
+    x = pd.DataFrame({"one": [1.0, 1.0], "dose": [3.0, 5.0]})
+    seq.Monitor(SLOPE).update([1, 0], x).save(path := tmp_path / "state.json")
+    monitor = seq.Monitor.load(path).update([1, 0], x[["dose", "one"]])
+    once = np.log(2 / (1 + np.exp(-0.3))) + np.log(2 / (1 + np.exp(0.5)))
+    assert monitor.statistic == pytest.approx(2 * once)
+    with pytest.raises(jt.InputError, match="had one, dose before"):
+        monitor.update([1, 0], x.rename(columns={"dose": "age"}))
+
+
+@pytest.mark.parametrize(
+    ("rule", "given", "message"),
+    [
+        (SLOPE, (1,), "2 columns"),
+        (SLOPE, (1, [3.0]), "2 columns"),
+        (SLOPE, ([1, 0], [3.0, 5.0]), "2 columns"),
+        (MIXTURE, (1.0, 2.0), "no covariates"),
+        (MIXTURE, (np.ones((3, 1)),), "flat column"),
+        (MIXTURE, (pd.DataFrame({"value": [1.0]}),), "flat column"),
+    ],
+)
+def test_observations_must_fit_a_built_in_rule(rule, given, message):
+    with pytest.raises(jt.InputError, match=message):
+        seq.Monitor(rule).update(*given)
+
+
+def test_a_period_has_one_name_however_it_is_written():
+    monitor, day = seq.Monitor(MIXTURE), "2027-01-04"
+    for period in [day, pd.Timestamp(day, tz="UTC"), pd.Period(day), 2**62, 2**62 + 1, str(2**62)]:
+        monitor.update_summary(period=period, n=jnp.array(10), mean=jnp.array(0.0))
+    assert monitor.seen == 30
+
+
+def test_late_conversions_count():
+    monitor = seq.Monitor(seq.msprt_proportion(p=0.1, tau=0.02))
+    for period, successes in enumerate([100, 150]):
+        monitor.update_counts(period=period, trials=1000, successes=successes, cumulative=True)
+    assert monitor.effect == pytest.approx(0.15)
+
+
+def test_an_sprt_of_means_needs_no_sd():
+    rule = seq.sprt(NORMAL, h0={"mean": 0}, h1={"mean": 0.1})
+    monitor = seq.Monitor(rule).update_summary(period=1, n=10, mean=0.2)
+    assert monitor.statistic == pytest.approx(10 * 0.1 * (0.2 - 0.05))
+
+
+def test_surveillance_tests_its_last_period():
+    def decision(ends, events):
+        monitor = seq.Monitor(seq.maxsprt(expected=10))
+        for end in ends:
+            seen = events * (end == ends[-1])
+            monitor.update_events(period=end, events=seen, expected=end, cumulative=True)
+        return monitor.decision
+
+    assert [decision([4, 10.5], events) for events in (20, 21)] == ["accept", "reject"]
+    rule, times = seq.maxsprt(expected=10), np.arange(1, 10_000) / 1000
+    # Looks this close leave too little of the level for 58 events, which reach the threshold.
+    assert [rule.has_level_for([*times, 40.0], events) for events in (58, 90)] == [False, True]
+    found = seq.exact(seq.maxsprt(expected=10, per_period=11), POISSON, truth={"rate": [11, 60]})
+    assert found.reject_rate[0] <= 0.05
+    assert found.reject_rate[1] > 0.999
+
+
+def test_between_looks_the_bounds_are_the_last_looks():
+    design = seq.group_sequential(looks=4, alternative="greater", futility="ld_pocock")
+    monitor = seq.Monitor(design.rule(n=400)).update(np.full(150, 0.02))
+    assert f"0.2, is below {design.upper[0]:.4g} and above" in monitor.explain()
+    assert not monitor.history().eval("statistic < lower").any()
+
+
+def test_the_deciding_period_is_named(tmp_path):
+    monitor = seq.Monitor(MIXTURE)
+    for period, n in [("May", 1), ("idle", 0), ("June", 30), ("July", 30)]:
+        monitor.update_summary(period=period, n=n, mean=1.0)
+    monitor.save(path := tmp_path / "state.json")
+    monitor = seq.Monitor.load(path)
+    assert monitor.explain().startswith("Reject after 31 observations, in period June:")
+    assert monitor.history()["period"].tolist() == ["May", "June", "July"]
+
+
+def test_single_units_off_their_shares_are_flagged():
+    with pytest.warns(jt.JaxtestsWarning, match="against a planned"):
+        seq.Monitor(AB).update({"arm": ["a"] * 300 + ["b"] * 10, "value": [0] * 310})
+
+
+def test_totals_cannot_stand_for_covariates():
+    with pytest.raises(jt.InputError, match="not totals"):
+        seq.Monitor(SLOPE).update_counts(period=1, trials=10, successes=3)
+
+
+def test_a_look_repeated_by_late_outcomes_is_one_look():
+    design = seq.group_sequential(looks=3)
+    monitor = seq.Monitor(design.rule(n=300))
+    for period, (n, mean) in enumerate([(120, 0.0), (120, 0.01), (240, 0.01)]):
+        monitor.update_summary(period=period, n=n, mean=mean, cumulative=True)
+    assert monitor.history()["upper"].iloc[-1] == pytest.approx(design.at([0.4, 0.8]).upper[-1])

@@ -10,6 +10,8 @@ from jaxtests import models, samplers
 from jaxtests.base.model import Model, Support
 from jaxtests.base.parameters import Parameter, interval, nonnegative, positive, real, simplex
 from jaxtests.base.status import Status
+from jaxtests.checks.derivations import assert_correct, check
+from jaxtests.checks.findings import Checks
 from jaxtests.inference.curves import Interval, Profile
 from jaxtests.inference.fisher import information
 from jaxtests.inference.fitting import Fit, fit
@@ -40,6 +42,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Bootstrap",
+    "Checks",
     "Design",
     "Fit",
     "FitError",
@@ -64,7 +67,9 @@ __all__ = [
     "Support",
     "Trinity",
     "anova",
+    "assert_correct",
     "asymptotic_power",
+    "check",
     "classify",
     "decision",
     "design",

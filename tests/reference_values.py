@@ -152,3 +152,14 @@ CASES = {
         "loglik": -23.605050976271357,
     },
 }
+
+# 95% profile intervals for the parameter that each null fixes, by uniroot on refits.
+PROFILES = {
+    "gamma_strikes": [0.6484505954635462, 1.1984039682843695],
+    "gamma_ccard": [0.7525868964730005, 1.3394145377109383],
+    "gamma_small": [0.9895509767465593, 4.473831403222666],
+    "weibull_heart": [0.42717689252249696, 0.6952485084211174],
+    "weibull_small": [0.9140933147562565, 2.6712837103333427],
+    "t_stackloss": [11.669643613770598, 19.016371018711318],
+    "t_small_outlier": [0.03782732374500447, 1.1813017763750242],
+}

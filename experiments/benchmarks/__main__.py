@@ -12,6 +12,7 @@ WORKLOADS = [
     "power_study",
     "large_fit",
     "selection",
+    "refits",
     "paths",
     "exact_tests",
     "classification",

@@ -21,7 +21,7 @@ from jax import lax
 
 from jaxtests.base.data import pad
 from jaxtests.base.progress import Progress
-from jaxtests.base.runtime import Array, Tree, default_device, on_cpu
+from jaxtests.base.runtime import Array, Tree, default_device, host_device, on_cpu
 from jaxtests.base.windows import cut, is_window, windowed
 from jaxtests.support.errors import InputError
 
@@ -42,6 +42,7 @@ _WIDEST_GPU_TILE = 2**17
 _GPU_SHARE = 1 / 16
 _ROUND = 2**16
 _WIDEST_SHARED = 1024
+_SMALL_BLOCK = 1024
 # BLAS's thread count belongs to the whole process, so only one caller may change it at a time.
 _BLAS_LIMIT = threading.Lock()
 _THREAD = threading.local()
@@ -240,6 +241,25 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+@jax.jit
+def _mapped(function: Callable[..., Tree], *arrays: Tree) -> Tree:
+    return jax.vmap(function)(*arrays)
+
+
+def on_each(function: Callable[..., Tree], *arrays: Tree) -> Tree:
+    """Map a pytree function over the first axis, in blocks of one size so that it compiles once."""
+    count = len(jax.tree.leaves(arrays)[0])
+    with jax.default_device(host_device()):
+        parts = [
+            _mapped(
+                function,
+                *pad(jax.tree.map(lambda a, i=i: a[i : i + _SMALL_BLOCK], arrays), _SMALL_BLOCK),
+            )
+            for i in range(0, count, _SMALL_BLOCK)
+        ]
+    return jax.tree.map(lambda whole: whole[:count], join(parts))
 
 
 def join(results: list[Tree]) -> Tree:

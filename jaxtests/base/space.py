@@ -60,6 +60,11 @@ class Layout:
         sizes = [math.prod(slot.shape) for slot in self.slots]
         return np.array([slot.kind in kinds for slot in self.slots]).repeat(sizes)
 
+    def unsummed(self) -> "Layout":
+        """With each simplex's entries merely bounded."""
+        kinds: dict[Kind, Kind] = {"simplex": "bounded"}
+        return _layout(tuple(s._replace(kind=kinds.get(s.kind, s.kind)) for s in self.slots))
+
     def has(self, *kinds: Kind) -> bool:
         return any(slot.kind in kinds for slot in self.slots)
 
@@ -119,7 +124,8 @@ class Space(NamedTuple):
 
         def margin(edge: Array) -> Array:
             gap = xp.maximum(abs(edge) * _EPSILON, _INSIDE_ZERO)
-            gap += self.inset * xp.where(self.start == edge, 1.0, abs(self.start - edge))
+            way = abs(self.start - edge)
+            gap += self.inset * xp.where((way > 0) & (way < np.inf), way, 1.0)
             return xp.where(closed & xp.isfinite(edge), gap, 0.0)
 
         return self.low + margin(self.low), self.high - margin(self.high)

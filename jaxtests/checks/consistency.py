@@ -35,22 +35,38 @@ def sites_of(probe: Probe) -> tuple[list[Site], str | None]:
     sites = []
     for row, (theta, drawn) in enumerate(zip(probe.points, draws, strict=True)):
         if reason is None or drawn is not None:
-            law = drawn_law(probe, theta, np.array(row)) if reason else integrated_law(probe, theta, row, drawn)
-            sites.append(Site(theta, row, law, probe.describe(theta) + f", row {row} of x" * (probe.x is not None)))
+            law = (
+                drawn_law(probe, theta, np.array(row))
+                if reason
+                else integrated_law(probe, theta, row, drawn)
+            )
+            sites.append(
+                Site(
+                    theta,
+                    row,
+                    law,
+                    probe.describe(theta) + f", row {row} of x" * (probe.x is not None),
+                )
+            )
     return sites, reason
 
 
 def model_findings(probe: Probe, sites: list[Site], reason: str | None) -> Iterator[Finding]:
     yield _derivatives(probe)
     if reason is None:
-        totals = (Gap(s.law.mass.sum(), np.float64(1), 1e-6, f"{s.where}, over {s.law.support}") for s in sites)
+        totals = (
+            Gap(s.law.mass.sum(), np.float64(1), 1e-6, f"{s.where}, over {s.law.support}")
+            for s in sites
+        )
         yield compare("density totals 1", ("it totals", "not"), [], totals)
     else:
         yield Finding("density totals 1", "n/a", reason)
     yield _sampler(probe, sites, reason)
     identities = ("score has mean 0", "score variance is the information", "identified")
     if not sites or probe.model.bounds is not None:
-        yield from (Finding(name, "n/a", reason if sites and reason else _NO_LAW) for name in identities)
+        yield from (
+            Finding(name, "n/a", reason if sites and reason else _NO_LAW) for name in identities
+        )
         return
     directions, names = probe.free
     means, variances = [], []
@@ -85,8 +101,12 @@ def _derivatives(probe: Probe) -> Finding:
             lengths = np.array([steps[direction != 0].min() for direction in directions])
             differences = []
             for direction, length in zip(directions, lengths, strict=True):
-                up, down = (probe.derivatives(theta + s * length * direction, y, rows) for s in (1, -1))
-                slope, bend = ((a - b).sum(0) / (2 * length) for a, b in zip(up[:2], down[:2], strict=True))
+                up, down = (
+                    probe.derivatives(theta + s * length * direction, y, rows) for s in (1, -1)
+                )
+                slope, bend = (
+                    (a - b).sum(0) / (2 * length) for a, b in zip(up[:2], down[:2], strict=True)
+                )
                 differences.append([slope, *directions @ bend])
             found, scale = np.array(differences), 1e-5 / lengths
             if np.isfinite(found).all():
@@ -110,12 +130,22 @@ def _sampler(probe: Probe, sites: list[Site], reason: str | None) -> Finding:
         assert law.values is not None and law.cuts is not None and law.draws is not None  # noqa: PT018
         bins = len(law.cuts) + 1
         observed = np.bincount(np.searchsorted(law.cuts, law.draws), minlength=bins)
-        expected = DRAWS * np.bincount(np.searchsorted(law.cuts, law.values), law.mass, bins) / law.mass.sum()
+        expected = (
+            DRAWS
+            * np.bincount(np.searchsorted(law.cuts, law.values), law.mass, bins)
+            / law.mass.sum()
+        )
         used = (observed > 0) | (expected > 0)
         with np.errstate(all="ignore"):
             distance = 2 * special.rel_entr(observed, expected).sum()
         if not special.chdtrc(max(used.sum() - 1, 1), max(distance, 0.0)) > _LEAST_PVALUE:
-            middle = law.values[np.argsort(law.values)][np.searchsorted(law.mass[np.argsort(law.values)].cumsum(), law.mass.sum() / 2)] if len(law.mass) else np.nan
+            middle = (
+                law.values[np.argsort(law.values)][
+                    np.searchsorted(law.mass[np.argsort(law.values)].cumsum(), law.mass.sum() / 2)
+                ]
+                if len(law.mass)
+                else np.nan
+            )
             detail = (
                 f"the draws have median {np.median(law.draws):.4g} and the density {middle:.4g}; over "
                 f"{used.sum()} bins G = {distance:.3g}, at {where}. Is a rate taken for a scale?"
@@ -138,4 +168,6 @@ def _identified(probe: Probe) -> Finding:
             return Finding("identified", "pass", "locally")
         flat = [name for name, part in zip(names, turns[-1], strict=True) if abs(part) > 1e-6]
     remedy = "Fix one, or remove it."
-    return Finding("identified", "FAIL", f"some change of {', '.join(flat or names)} has no effect. {remedy}")
+    return Finding(
+        "identified", "FAIL", f"some change of {', '.join(flat or names)} has no effect. {remedy}"
+    )

@@ -71,7 +71,9 @@ def check(model: Model, y: Any = None, x: Any = None, **options: Unpack[CheckOpt
     if (options.get("score_statistic") is None) != (options.get("null") is None):
         raise InputError("score_statistic and null go together.")
     count = whole_number("points", options.get("points", 6), 1, 1000)
-    probe = Probe(model, y, x, options.get("at"), count, options.get("settings"), options.get("seed", 0))
+    probe = Probe(
+        model, y, x, options.get("at"), count, options.get("settings"), options.get("seed", 0)
+    )
     if len(probe.names) > MOST_PARAMETERS:
         raise InputError(
             f"check takes at most {MOST_PARAMETERS} parameters; check a smaller case of the model."
@@ -82,10 +84,17 @@ def check(model: Model, y: Any = None, x: Any = None, **options: Unpack[CheckOpt
         for name, function in [("score", options.get("score")), ("hessian", options.get("hessian"))]
         if function is not None
     ]
-    for name, function in [("information", options.get("information")), ("the model's information", model.information)]:
+    for name, function in [
+        ("information", options.get("information")),
+        ("the model's information", model.information),
+    ]:
         findings += [] if function is None else [_information(probe, sites, name, function)]
     if (estimate := options.get("estimate")) is not None:
-        findings.append(compare("estimate", ("yours is", "the maximum"), probe.names, _estimates(probe, estimate)))
+        findings.append(
+            compare(
+                "estimate", ("yours is", "the maximum"), probe.names, _estimates(probe, estimate)
+            )
+        )
     if (statistic := options.get("score_statistic")) is not None:
         gaps = _statistics(probe, statistic, options["null"], options.get("settings"))
         findings.append(compare("score statistic", ("yours is", "the score test"), [], gaps))
@@ -129,7 +138,12 @@ def _pointwise(probe: Probe, name: str, function: Function) -> Finding:
             expected = getattr(probe.derivatives(theta, y, rows), name)
             axes, x = expected.ndim - 1, probe.covariates(rows)
             given = [
-                _shaped(probe, name, function(probe.params(theta), _row(y, i), *covariates(_row(x, i))), axes)
+                _shaped(
+                    probe,
+                    name,
+                    function(probe.params(theta), _row(y, i), *covariates(_row(x, i))),
+                    axes,
+                )
                 for i in range(len(rows))
             ]
             both = np.array([given, expected]) @ directions.T
@@ -152,7 +166,9 @@ def _information(probe: Probe, sites: list[Site], name: str, function: Function)
             given = function(probe.params(theta), *covariates(probe.covariates(np.array(row))))
             law = law._replace(mass=law.mass / law.mass.sum())
             expected, allowed = law.mean(-directions @ law.derivatives.hessian @ directions.T)
-            yield Gap(directions @ _shaped(probe, name, given, 2) @ directions.T, expected, allowed, where)
+            yield Gap(
+                directions @ _shaped(probe, name, given, 2) @ directions.T, expected, allowed, where
+            )
 
     return compare(name, _WORDS, names, gaps())
 
@@ -162,7 +178,9 @@ def _data_sets(probe: Probe) -> Iterator[tuple[Tree, Tree, str]]:
         yield probe.y, probe.x, "your data"
         return
     if probe.draw is None:
-        raise InputError("to check a formula on whole data sets, pass y or give the model a sampler.")
+        raise InputError(
+            "to check a formula on whole data sets, pass y or give the model a sampler."
+        )
     for theta in probe.points:
         y, rows = probe.observations(theta, _ROWS_IN_A_FIT * len(theta))
         yield y, probe.covariates(rows), f"{len(rows)} draws at {probe.describe(theta)}"
@@ -171,7 +189,9 @@ def _data_sets(probe: Probe) -> Iterator[tuple[Tree, Tree, str]]:
 def _estimates(probe: Probe, function: Callable[..., Any]) -> Iterator[Gap]:
     for y, x, where in _data_sets(probe):
         found: Array = fit(probe.model, y, x)
-        allowed = _TOLERANCE * np.nan_to_num(np.sqrt(found.cov.diagonal())) + 1e-9 * abs(found.theta)
+        allowed = _TOLERANCE * np.nan_to_num(np.sqrt(found.cov.diagonal())) + 1e-9 * abs(
+            found.theta
+        )
         given = _shaped(probe, "estimate", function(y, *covariates(x)), 1)
         yield Gap(given, found.theta, allowed, where)
 

@@ -39,7 +39,11 @@ def obstacle(probe: Probe, draws: Array) -> str | None:
     if not probe.is_scalar:
         return "y is not one number, as with censoring"
     seen = draws if probe.y is None or probe.x is not None else probe.y
-    if draws is not None and np.any(seen % 1) and np.unique(draws, return_counts=True)[1].max() > 20:
+    if (
+        draws is not None
+        and np.any(seen % 1)
+        and np.unique(draws, return_counts=True)[1].max() > 20
+    ):
         return "y is continuous but for a value that recurs, as with censoring"
     return None
 

@@ -27,7 +27,9 @@ class Gap(NamedTuple):
     where: str
 
 
-def compare(check: str, words: tuple[str, str], names: Sequence[str], gaps: Iterable[Gap]) -> Finding:
+def compare(
+    check: str, words: tuple[str, str], names: Sequence[str], gaps: Iterable[Gap]
+) -> Finding:
     """A pass, or the entry that is furthest out. `words` name the two sides."""
     worst, count, wrong = (1.0, ""), 0, {}
     for given, expected, allowed, where in gaps:
@@ -41,7 +43,9 @@ def compare(check: str, words: tuple[str, str], names: Sequence[str], gaps: Iter
         at = np.unravel_index(excess.argmax(), excess.shape)
         if excess[at] > worst[0]:
             one, other = given[at], expected[at]
-            hints = [v for ratio, v in _RATIOS.items() if abs(one - ratio * other) < 1e-6 * abs(other)]
+            hints = [
+                v for ratio, v in _RATIOS.items() if abs(one - ratio * other) < 1e-6 * abs(other)
+            ]
             entry = f"[{', '.join(names[j] for j in at)}] " if at else ""
             text = f"{entry}{words[0]} {one:.6g}, {words[1]} {other:.6g}, at {where}."
             worst = excess[at], text + "".join(f" That suggests {hint}." for hint in hints)
@@ -77,5 +81,7 @@ class Checks(Tabular):
 
     def table(self) -> Table:
         verdict = "no check failed" if self.ok else f"{len(self.failed)} failed"
-        columns = dict(zip(Finding._fields, map(list, zip(*self.findings, strict=True)), strict=True))
+        columns = dict(
+            zip(Finding._fields, map(list, zip(*self.findings, strict=True)), strict=True)
+        )
         return Table(f"Checks of {self.model}: {verdict}", columns)

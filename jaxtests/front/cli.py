@@ -52,6 +52,21 @@ def run(
     print(f"Wrote {', '.join(output.FILES)} in {out}")
 
 
+@app.command()
+def check(
+    file: Annotated[Path, typer.Argument(help="A Python file with a model and your formulas.")],
+    model: Annotated[str, typer.Option(help="The variable that holds the model.")] = "model",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check a model, and the file's score, hessian, information and estimate, against autodiff."""
+    from jaxtests.front import checking, exports
+
+    checks = checking.run_check(file, model)
+    record = {"ok": checks.ok, "checks": checks.to_frame()}
+    print(exports.as_json(record) if as_json else checks.table().text(most=None))
+    raise typer.Exit(0 if checks.ok else 1)
+
+
 add_commands(app)
 
 

@@ -80,6 +80,10 @@ class Loader:
         sampler = self.find("covariates.file", "covariates.sampler", file, str(section.sampler))
         return lambda _: sampler
 
+    def variables(self, file: Path) -> dict[str, Any]:
+        """Those of a file that has been run."""
+        return self._variables[file]
+
     def find(self, file_key: str, key: str, file: Path, name: str) -> Any:
         path = self._folder / file
         if file not in self._variables:

@@ -8,7 +8,8 @@ from jaxtests.base.likelihood import likelihood_of
 from jaxtests.base.runtime import Array, is_concrete
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference.analysis import Analysis
-from jaxtests.inference.estimation import Flag, rows_of, stage_starts
+from jaxtests.inference.conclusions import Flag
+from jaxtests.inference.estimation import rows_of, stage_starts
 from jaxtests.inference.jobs import Subject
 from jaxtests.support.errors import FitError, InputError, SeparationError, listing
 
@@ -43,7 +44,8 @@ _CAUSES = {
     Status.NO_INFORMATION: (
         "the expected information could not be computed: exp(logpdf) does not total 1 over y, and "
         "there is no sample function that agrees with it. Include the normalising constants, "
-        "declare support=, or ask for 'observed' information."
+        "declare support=, or ask for 'observed' information. A formula in 1 / parameter has no "
+        "score test at 0: use the LR test."
     ),
     Status.INDEFINITE: (
         "the information at the null fit is not positive definite, so there is no score statistic. "

@@ -16,37 +16,25 @@ from jaxtests.base.linalg import diagonal
 from jaxtests.base.newton import (
     Solution,
     Stopping,
-    first_that_holds,
     maximise,
     newton_direction,
     nowhere,
 )
 from jaxtests.base.problem import Problem
 from jaxtests.base.runtime import Array, Tree, only_if, select
-from jaxtests.base.space import Space
 from jaxtests.base.starts import lbfgs
 from jaxtests.base.status import FIRST_FAILURE, Status
-from jaxtests.inference.basis import MOST_REBASED, Basis, maximise_rebased, rebase
+from jaxtests.inference.basis import maximise_rebased, rebase
+from jaxtests.inference.conclusions import Estimate, Flag, conclude
 from jaxtests.inference.null import Null
 from jaxtests.inference.restarts import Restarts
 from jaxtests.inference.restrictions import maximise_restricted
-from jaxtests.inference.robustness import Clusters, sandwich
+from jaxtests.inference.robustness import Clusters
 
 Stage = Literal["null", "full"]
 
 #: With more parameters than this, L-BFGS does the climbing and Newton's method only finishes.
 MANY_PARAMETERS = 200
-
-# Results lose about as many digits as the smallest pivot has zeros. Below the first bound an
-# orthogonal basis is worth a second pass; below the second there is no answer.
-_ACCURATE_PIVOT = 1e-8
-_USABLE_PIVOT = 1e-11
-
-
-class Flag:
-    """What is special about one entry of an estimate."""
-
-    NONE, EDGE, INFINITE, ALIASED, FLAT = range(5)
 
 
 @jax.tree_util.register_static
@@ -61,14 +49,16 @@ class Plan:
     rebased: bool = False
     #: Inside the caller's own transformation, where results must be differentiable.
     traced: bool = False
-    #: The null is a function, so its fit starts from the full one.
+    #: The null is a function, so its fit starts from the full one, and shows if it is singular.
     restricted: bool = False
     #: Give each statistic's sign, and the point that the null fit reached.
     detailed: bool = False
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        if self.tests == ("score",) and not self.restricted:
+        if self.restricted:
+            return "null", "full"
+        if self.tests == ("score",):
             return ("null",)
         return ("full",) if self.tests in ((), ("wald",)) else ("null", "full")
 
@@ -105,20 +95,6 @@ class Lane(NamedTuple):
     pinned: Array | None = None
 
 
-class Estimate(NamedTuple):
-    """One maximised likelihood. With a `basis`, `point` and `covariance` are in that basis."""
-
-    point: Point
-    covariance: Array
-    #: The maximum, or the supremum.
-    loglik: Array
-    #: On the parameters' own scale: an exact edge, infinite where so, NaN where aliased or failed.
-    theta: Array
-    flags: Array
-    status: Array
-    basis: Basis | None
-
-
 def rows_of(job: Job, lane: Lane) -> Rows:
     return Rows(lane.y, merge(lane.x, job.x), job.weights)
 
@@ -149,8 +125,8 @@ def stage_starts(job: Job, lane: Lane) -> tuple[Array, Array]:
 def estimate(job: Job, lane: Lane) -> dict[Stage, Estimate]:
     """Fit each stage of the plan."""
     job = localised(job, lane)
-    if job.plan.restricted and "null" in job.plan.stages:
-        alone = job._replace(plan=dataclasses.replace(job.plan, tests=("wald",)))
+    if job.plan.restricted:
+        alone = job._replace(plan=dataclasses.replace(job.plan, tests=(), restricted=False))
         full = estimate(alone, lane._replace(starts=lane.starts[1:]))["full"]
         return {"null": _restricted_fit(job, lane, full), "full": full}
     together = (_differentiable_fits if job.plan.traced else _fits)(job, lane)
@@ -189,7 +165,7 @@ def _fits(job: Job, lane: Lane) -> Estimate:
                 point=solution.point._replace(value=jnp.where(broken, -1e300, point.value)),
             )
         rival = select((solution.status == Status.OK) & ~job.afresh, point, nowhere(start))
-        return rival, _conclude(space, solution, fixed, basis)
+        return rival, conclude(space, solution, fixed, basis)
 
     def one_stage(rival: Point, stage: tuple[Array, Array]) -> tuple[Point, Estimate]:
         if job.restarts is None:
@@ -275,7 +251,7 @@ def _restricted_fit(job: Job, lane: Lane, full: Estimate) -> Estimate:
     solution, surface, is_regular = maximise_restricted(
         likelihood, restriction, to_theta, starts * ~held, full.covariance, held, job.stopping
     )
-    null = _conclude(space, solution, surface.fixed, basis)
+    null = conclude(surface.space, solution, surface.fixed, basis)
     point = likelihood.at(surface.project(null.point.theta))
     theta = jnp.where(
         (null.flags == Flag.NONE) & ~jnp.isnan(null.theta), to_theta(point.theta), null.theta
@@ -309,68 +285,6 @@ def _maximise(
     )
 
 
-def _conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | None) -> Estimate:
-    """Read the solver's last state: which entries are on an edge, infinite, aliased or flat."""
-    point, direction, layout = solution.point, solution.direction, space.layout
-    chart, logged = space.chart(point.theta, fixed), layout.mask("positive")
-    covariance = chart.push_matrix(direction.inverse)
-    # The last step is too small to change the information, so it is taken without evaluating.
-    step = direction.step
-    last = jnp.where(solution.status == Status.OK, chart.push(step), 0.0)
-    point = point._replace(theta=point.theta + last)
-    theta = point.theta
-    inverses = direction.inverse, solution.earlier_inverse
-    if basis is not None:
-        theta, step = basis.matrix @ theta, basis.matrix @ step
-        inverses = tuple(basis.matrix @ inverse @ basis.matrix.T for inverse in inverses)
-
-    asymptote = solution.status == Status.SEPARATED
-    growing = asymptote & (diagonal(inverses[0]) > 1.1 * diagonal(inverses[1]))
-    outward = jnp.where(logged, abs(step) > 0.01, step * theta > 3e-3 * theta**2)
-    limit = jnp.where(logged, jnp.where(step > 0, np.inf, 0.0), jnp.sign(theta) * np.inf)
-    theta = jnp.where(growing, jnp.where(outward, limit, np.nan), theta)
-    flags = jnp.where(growing, jnp.where(logged, Flag.EDGE, Flag.INFINITE), Flag.NONE)
-    # The gain still to come: half the decrement under a parabola, all of it along an exponential.
-    gain = direction.decrement * jnp.where(asymptote, 1.0, 0.5)
-    if layout.has("bounded", "simplex"):
-        near = 1e-7 * jnp.sqrt(abs(diagonal(covariance)))
-        for edge, wall in zip((space.low, space.high), space.walls(), strict=True):
-            is_near = abs(theta - edge) <= near + 4 * abs(wall - edge)
-            there = layout.mask("bounded", "simplex") & jnp.where(fixed, theta == wall, is_near)
-            gain += jnp.where(there, chart.pull(point.gradient) * (edge - theta), 0.0).sum()
-            theta, flags = (
-                jnp.where(there, edge, theta),
-                jnp.where(there & ~fixed, Flag.EDGE, flags),
-            )
-    if basis is not None:
-        theta, flags = (
-            jnp.where(basis.aliased, np.nan, theta),
-            jnp.where(basis.aliased, Flag.ALIASED, flags),
-        )
-
-    improvable = basis is None and layout.mask("real").sum() > 1 and layout.size <= MOST_REBASED
-    separated = jnp.any(flags == Flag.INFINITE)
-    least = jnp.where(separated, 1e-13, _ACCURATE_PIVOT if improvable else _USABLE_PIVOT)
-    flat = direction.pivots < least
-    # Variances also grow on the way to a maximum that is finite but has no curvature.
-    finite_flat = asymptote & ~jnp.any(growing & outward)
-    status = first_that_holds(
-        {
-            Status.NOT_FINITE: (solution.status == Status.NOT_FINITE) | ~jnp.isfinite(point.value),
-            Status.SINGULAR: (solution.status == Status.SINGULAR) | flat.any() | finite_flat,
-            Status.NOT_CONVERGED: (solution.status == Status.NOT_CONVERGED) | (gain > 1e-2),
-            Status.SEPARATED: separated,
-            Status.EDGE: jnp.any(flags == Flag.EDGE),
-        },
-        int(Status.OK),
-    )
-    flags = jnp.where(
-        status >= FIRST_FAILURE, jnp.where(flat | growing, Flag.FLAT, Flag.NONE), flags
-    )
-    theta = jnp.where(status >= FIRST_FAILURE, np.nan, theta)
-    return Estimate(point, covariance, point.value + gain, theta, flags, status, basis)
-
-
 @jax.custom_jvp
 def _differentiable_fits(job: Job, lane: Lane) -> Estimate:
     return _fits(job, lane)
@@ -399,26 +313,3 @@ def _step_again(job: Job, rows: Rows, fit: Estimate, fixed: Array) -> Estimate:
     chart = space.chart(point.theta, held)
     covariance = chart.push_matrix(newton_direction(space, chart, point, held).inverse)
     return fit._replace(point=point, covariance=covariance, loglik=point.value, theta=point.theta)
-
-
-class Fitted(NamedTuple):
-    """What the fit kernel returns. `theta` and `status` have an axis for the one stage."""
-
-    theta: Array
-    status: Array
-    cov: Array
-    loglik: Array
-    flags: Array
-
-
-def fit_one(job: Job, lane: Lane) -> Fitted:
-    full = estimate(job, lane)["full"]
-    cov = full.covariance
-    if job.clusters is not None:
-        problem, rows = rebase(job.problem, rows_of(job, lane), full.basis)
-        cov = sandwich(problem, rows, full.point, cov, job.clusters) * job.clusters.correction
-    if full.basis is not None:
-        cov = full.basis.matrix @ cov @ full.basis.matrix.T
-    regular = full.flags == Flag.NONE
-    cov = jnp.where(regular[:, None] & regular, cov, np.nan)
-    return Fitted(full.theta[None], full.status[None], cov, full.loglik, full.flags)

@@ -13,7 +13,8 @@ from jaxtests.base.runtime import Array, namespace
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference import diagnosis
 from jaxtests.inference.analysis import prepare
-from jaxtests.inference.estimation import Flag, Job, Lane, rows_of
+from jaxtests.inference.conclusions import Flag
+from jaxtests.inference.estimation import Job, Lane, rows_of
 from jaxtests.inference.expectation import Request, information_by
 from jaxtests.inference.jobs import InformationKind, Question, Settings
 from jaxtests.inference.null import parse_point

@@ -13,9 +13,10 @@ from jaxtests.base.space import Params
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference import diagnosis
 from jaxtests.inference.analysis import Analysis, covariate_columns, prepare
+from jaxtests.inference.conclusions import Flag
 from jaxtests.inference.curves import Interval, Profile
 from jaxtests.inference.ends import Method, interval_method, wald_limits
-from jaxtests.inference.estimation import Flag, fit_one
+from jaxtests.inference.fitted import fit_one
 from jaxtests.inference.jobs import Bound, Question, Settings, Subject
 from jaxtests.inference.linear.shortcut import FEWEST_NUMBERS, large_logistic_fit
 from jaxtests.inference.profiles import Origin, entry_curve, entry_intervals, function_interval

@@ -56,9 +56,9 @@ def _grouped(model: Model, parameters: dict[str, Parameter], groups: Any, shared
         mine, rest = own(params, x)
         return model.logpdf(mine, y, *rest)
 
-    def sample(key: Array, params: Params, x: Tree, **settings: Tree) -> Tree:
+    def sample(key: Array, params: Params, x: Tree, **extra: Tree) -> Tree:
         mine, rest = own(params, x)
-        return model.sample(key, mine, *rest, **settings)  # type: ignore[misc]
+        return model.sample(key, mine, *rest, **extra)  # type: ignore[misc]
 
     def sample_with(key: Array, params: Params, x: Tree, settings: Tree) -> Tree:
         return sample(key, params, x, settings=settings)

@@ -117,7 +117,9 @@ def _run(
     # With a first test in hand, `trinity` has an answer; its table says why another is missing.
     lead = next((i for i, test in enumerate(tests) if test in applicable(job)), None)
     if lead is None:
-        raise InputError(diagnosis.cause(Status.NOT_APPLICABLE, analysis.subject, np.zeros(0)))
+        raise InputError(
+            diagnosis.cause(Status.NOT_APPLICABLE, analysis.subject, job.null.values * 0)
+        )
     simulated = None
     if bootstrap is None:
         outcome = analysis.run(run_tests, options.get("progress"))

@@ -17,9 +17,11 @@ from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.base.tails import chi2_critical
 from jaxtests.inference.analysis import Analysis, prepare
 from jaxtests.inference.attempts import run_round, run_single
+from jaxtests.inference.conclusions import Flag
 from jaxtests.inference.curves import Profile, curve_values
 from jaxtests.inference.ends import End, cutoff, find_ends, report
-from jaxtests.inference.estimation import Flag, Job, Lane, fit_one, localised
+from jaxtests.inference.estimation import Job, Lane, localised
+from jaxtests.inference.fitted import fit_one
 from jaxtests.inference.hypotheses import lr_test
 from jaxtests.inference.jobs import Question, Settings, footprint
 from jaxtests.inference.resampling import Bootstrap

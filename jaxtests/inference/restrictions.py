@@ -162,33 +162,38 @@ def maximise_restricted(
     Also returns a test of whether the null holds at a point, with a Jacobian of full rank.
     """
     space, full = likelihood.problem.space, starts[0]
+    # A simplex's sum is one more equation, so that its entries can all be pivots or free.
+    sums, space = space.layout.simplices, space._replace(layout=space.layout.unsummed())
+    rows = jnp.concatenate([jnp.arange(len(sums)), len(sums) + restriction.rows])
     scale = jnp.sqrt(jnp.nan_to_num(abs(diagonal(covariance)), posinf=0.0))
     scale = jnp.where(held, 0.0, scale + 1e-6 * abs(full) + 1e-30)
 
-    def scaled_slopes(theta: Array) -> Array:
-        chart = space.chart(theta, held)._replace(scale=None)
-        return chart.pull(jax.jacfwd(lambda at: restriction.residuals(to_theta(at)))(theta)) * scale
+    def residuals(theta: Array) -> Array:
+        return jnp.concatenate([1.0 * sums @ theta - 1, restriction.residuals(to_theta(theta))])
 
-    slopes = scaled_slopes(full)
-    units = abs(slopes).max(1) + 1e-300
-    pivots = _eliminated((slopes / units[:, None])[restriction.rows])[0]
+    units = abs(jax.jacfwd(residuals)(full) * scale).max(1) + 1e-300
+
+    def eliminated(theta: Array) -> tuple[Array, Array]:
+        return _eliminated((jax.jacfwd(residuals)(theta) * scale / units[:, None])[rows])
+
+    pivots, sizes = eliminated(full)
     fixed = jnp.asarray(held).at[pivots].set(True)
-    surface = Surface(
-        space, lambda at: restriction(to_theta(at)), pivots, fixed, units[restriction.rows]
-    )
+    surface = Surface(space, lambda at: residuals(at)[rows], pivots, fixed, units[rows])
 
     def evaluate(theta: Array) -> Point:
         return surface.along(likelihood.at(surface.project(theta)))
 
     def is_regular(theta: Array) -> Array:
-        sizes = _eliminated((scaled_slopes(theta) / units[:, None])[restriction.rows])[1]
-        holds = abs(restriction.residuals(to_theta(theta))) <= 100 * _NEAR_SURFACE * units
-        return holds.all() & (sizes > _FLATTEST).all()
+        holds = abs(residuals(theta)) <= 100 * _NEAR_SURFACE * units
+        return holds.all() & (eliminated(theta)[1].min() > _FLATTEST * sizes.min())
 
     def height(start: Array) -> tuple[Array, Array]:
         start = surface.project(start)
         return start, jnp.fmax(likelihood.value(start), -np.inf)
 
-    projected, heights = lax.map(height, starts)
+    # Moving only the pivots can land far from the maximum; this start shares the move out.
+    slopes = jax.jacfwd(surface.equations)(full) * ~held
+    nearest = space.confine(full - _solve(slopes @ slopes.T, surface.equations(full)) @ slopes)
+    projected, heights = lax.map(height, jnp.concatenate([starts, nearest[None]]))
     start = projected[heights.argmax()]
     return maximise(evaluate, space, start, fixed, stopping), surface, is_regular

@@ -12,7 +12,8 @@ from jaxtests.base.newton import first_that_holds
 from jaxtests.base.runtime import Array, Tree, select
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference.basis import rebase
-from jaxtests.inference.estimation import Estimate, Flag, Job, Lane, estimate, rows_of
+from jaxtests.inference.conclusions import Estimate, Flag
+from jaxtests.inference.estimation import Job, Lane, estimate, rows_of
 from jaxtests.inference.expectation import Request, information_by
 from jaxtests.inference.robustness import sandwich
 
@@ -76,10 +77,12 @@ def run_tests(job: Job, lane: Lane) -> Outcome:
         )
     inside = (null.values > space.low) & (null.values < space.high)
     inside |= False if null.inward is None else null.inward != 0
-    status = first_that_holds(
-        {Status.INVALID_NULL: jnp.any(null.fixed & ~inside), Status.NOTHING_TO_TEST: nothing_left},
-        status,
-    )
+    faults = {
+        Status.INVALID_NULL: jnp.any(null.fixed & ~inside),
+        Status.SINGULAR_NULL: fits[job.plan.stages[0]].status == Status.SINGULAR_NULL,
+        Status.NOTHING_TO_TEST: nothing_left,
+    }
+    status = first_that_holds(faults, status)
     statistic = jnp.where(status < FIRST_FAILURE, statistic, np.nan)
     by_stage = [
         (fit.theta, jnp.where(fit.status < FIRST_FAILURE, fit.loglik, np.nan), fit.flags)
@@ -193,7 +196,8 @@ def _wald(job: Job, lane: Lane, full: Estimate, tested: Array) -> tuple[Array, A
     null, covariance = job.null, full.covariance
     involved = null.fixed
     if null.restriction is not None:
-        involved = jnp.any(_slopes(job, full) != 0, axis=0)
+        slopes = jax.jacfwd(null.restriction.residuals)(_own_scale(full, full.point.theta))
+        involved = jnp.any(slopes != 0, axis=0)
     if null.inward is not None:
         # An estimate on the null's own edge is at no distance from it.
         involved &= (null.inward == 0) | (full.theta != null.values)

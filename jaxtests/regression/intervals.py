@@ -1,12 +1,14 @@
 """Profile-likelihood intervals and curves for the coefficients of a GLM."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from jaxtests.inference.curves import Profile, curve_values
 from jaxtests.inference.ends import End, cutoff, find_ends, report
-from jaxtests.inference.linear.profiles import profile_ends
+from jaxtests.inference.linear.profiles import penalised_profile, profile_ends
 from jaxtests.regression.analysis import Analysis
 from jaxtests.regression.equations import Equation
 from jaxtests.support.errors import FitError
@@ -32,8 +34,10 @@ def coefficient_intervals(
         for j, side in zip(wanted[left], places[left, 1], strict=True)
     ]
 
+    profile = functools.cache(functools.partial(_profile, analysis))
+
     def roots(which: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return np.sqrt(list(map(_statistic, [analysis] * len(which), wanted[left][which], values)))
+        return np.sqrt([profile(j)(v) for j, v in zip(wanted[left][which], values, strict=True)])
 
     found[left] = find_ends(ends, roots, cut)
     report([equation.names[j] for j in wanted[left]], ends, found[left])
@@ -50,7 +54,7 @@ def curve(
     estimate, (low, high) = equation.estimates[column], interval(level)
     scale = _scale(analysis, equation, column)
     values = curve_values(given, lambda: interval(1 - (1 - level) / 12), estimate, scale)
-    statistic = np.array([_statistic(analysis, column, value) for value in values])
+    statistic = np.array(list(map(_profile(analysis, column), values)))
     cut, se = equation.reach(level) ** 2, equation.errors[column]
     return Profile(equation.names[column], values, statistic, estimate, se, level, cut, (low, high))
 
@@ -65,26 +69,31 @@ def _scale(analysis: Analysis, equation: Equation, column: int) -> float:
     return float(se if se > 0 else 1 / abs(_column(analysis, column)).max())
 
 
-def _statistic(analysis: Analysis, column: int, value: float) -> float:
-    """The scaled LR statistic for one value: the column is dropped, and joins the offset."""
-    study, aliased = analysis.study, analysis.estimate.aliased
-    shift = value * _column(analysis, column)
-    offset = shift if study.response.offset is None else shift + study.response.offset
-    moved = dataclasses.replace(study, response=study.response.replace(offset=offset))
-    try:
-        if study.settings.firth:
-            kept = np.flatnonzero(~aliased)
-            moved = dataclasses.replace(moved, matrix=study.matrix.pick(kept))
-            return (
-                Analysis(moved, analysis.estimate).lr_of(np.flatnonzero(kept == column)).statistic
-            )
-        dropped = np.union1d(np.flatnonzero(aliased), [column])
-        theta = analysis.estimate.phi
-        if analysis.estimate.basis.matrix is None and not aliased.any():
-            theta = theta - value * (np.arange(len(theta)) == column)
-        smaller = Analysis(moved, dataclasses.replace(analysis.estimate, phi=theta)).without(
-            dropped
-        )
-    except FitError:
-        return np.nan
-    return analysis.scaled_gain(smaller)
+def _profile(analysis: Analysis, column: int) -> Callable[[float], float]:
+    """A function from a coefficient's value to its scaled LR statistic; NaN if the refit fails."""
+    study, estimate = analysis.study, analysis.estimate
+    values, dropped = (
+        _column(analysis, column),
+        np.union1d(np.flatnonzero(estimate.aliased), [column]),
+    )
+    penalised = penalised_profile(estimate, column) if study.settings.firth else None
+
+    def statistic(value: float) -> float:
+        if penalised is not None:
+            return penalised(value) / analysis.dispersion
+        # The column joins the offset, and its coefficient is then tested at 0.
+        offset = value * values + (0 if study.response.offset is None else study.response.offset)
+        moved = dataclasses.replace(study, response=study.response.replace(offset=offset))
+        phi = estimate.phi
+        if estimate.basis.matrix is None and not estimate.aliased.any():
+            phi = phi - value * (np.arange(len(phi)) == column)
+        shifted = Analysis(moved, dataclasses.replace(estimate, phi=phi))
+        return analysis.scaled_gain(shifted.without(dropped))
+
+    def or_nan(value: float) -> float:
+        try:
+            return statistic(value)
+        except FitError:
+            return np.nan
+
+    return or_nan

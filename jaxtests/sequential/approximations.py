@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from jax.tree_util import Partial
 
+from jaxtests.base.engine import on_each
 from jaxtests.base.runtime import Array, Tree
 from jaxtests.base.space import Params
 from jaxtests.sequential.characteristics import truth_columns
-from jaxtests.sequential.laws import law_of, on_each, quadrature, sampled
+from jaxtests.sequential.laws import law_of, quadrature, sampled
 from jaxtests.sequential.ratios import Sprt
 from jaxtests.sequential.sources import Truth, World
 from jaxtests.sequential.steppers import NUMBER, Stepper, bind_rule

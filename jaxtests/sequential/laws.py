@@ -10,9 +10,9 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxtests.base import streams
-from jaxtests.base.data import pad
+from jaxtests.base.engine import on_each
 from jaxtests.base.model import Function, Support
-from jaxtests.base.runtime import Array, Tree, host_device
+from jaxtests.base.runtime import Array, Tree
 from jaxtests.base.space import Params
 from jaxtests.base.special import HALF_LOG_TWO_PI
 from jaxtests.base.streams import Streams
@@ -67,22 +67,6 @@ def convolve(some: np.ndarray, others: np.ndarray) -> np.ndarray:
 
     product = signal.fftconvolve(some, others)
     return np.where(abs(product) > 1e-15 * product.max(), product, 0.0)
-
-
-@jax.jit
-def _mapped(function: Function, *arrays: Tree) -> Tree:
-    return jax.vmap(function)(*arrays)
-
-
-def on_each(function: Function, *arrays: Tree) -> Tree:
-    """Map a pytree function over the first axis, in blocks of one size so that it compiles once."""
-    count = len(jax.tree.leaves(arrays)[0])
-    with jax.default_device(host_device()):
-        parts = [
-            _mapped(function, *pad(jax.tree.map(lambda a, i=i: a[i : i + _BLOCK], arrays), _BLOCK))
-            for i in range(0, count, _BLOCK)
-        ]
-    return jax.tree.map(lambda *each: np.concatenate(each)[:count], *parts)
 
 
 @jax.jit

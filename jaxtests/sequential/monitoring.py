@@ -8,12 +8,12 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
+from jaxtests.base.engine import on_each
 from jaxtests.base.rule import Decision, Rule
 from jaxtests.base.runtime import Tree
 from jaxtests.sequential import drawing, reports
 from jaxtests.sequential.arrivals import as_table, in_order, plain_row, require_totals
 from jaxtests.sequential.experiments import AbTest
-from jaxtests.sequential.laws import on_each
 from jaxtests.sequential.memories import Feeder, Memory, packed, unpacked
 from jaxtests.sequential.periods import Period, as_period
 from jaxtests.sequential.steppers import Observation, Stepper, first_state, require_rule, revised

@@ -6,9 +6,10 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
+from jaxtests.base.engine import on_each
 from jaxtests.base.rule import Decision, Rule, decide, overshoot
 from jaxtests.base.runtime import Array, Tree
-from jaxtests.sequential.laws import NEGLIGIBLE, Lattice, Normal, law_of, on_each, quadrature
+from jaxtests.sequential.laws import NEGLIGIBLE, Lattice, Normal, law_of, quadrature
 from jaxtests.sequential.ratios import Cusum
 from jaxtests.sequential.sources import World
 from jaxtests.sequential.steppers import NUMBER, Stepper, bind_rule

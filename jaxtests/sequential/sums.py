@@ -16,9 +16,10 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxtests.base.data import pad
+from jaxtests.base.engine import on_each
 from jaxtests.base.rule import Decision, Rule, with_ties
 from jaxtests.base.runtime import Array, Tree, host_device
-from jaxtests.sequential.laws import Lattice, Normal, convolve, on_each, quadrature
+from jaxtests.sequential.laws import Lattice, Normal, convolve, quadrature
 from jaxtests.sequential.steppers import Stepper
 
 _LOOKS, _POINTS = 64, 128

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import jaxtests as jt
 from jaxtests import sequential as seq
 from jaxtests.base import engine, lanes
-from jaxtests.inference import attempts, fisher, fitting, guard, replicates, statistics
+from jaxtests.inference import attempts, fisher, fitted, guard, replicates, statistics
 from jaxtests.inference.analysis import prepare
 from jaxtests.inference.jobs import Question
 from jaxtests.inference.rates import Study
@@ -54,7 +54,7 @@ def test_kernels_of_an_own_model_lower():
     assert_lowers_for_cuda(statistics.run_tests, replanned(job, rebased=True), lane)
     assert_lowers_for_cuda(guard.derivatives_agree, job, (lane, np.ones((2, 2))))
     assert_lowers_for_cuda(fisher.information_at, replanned(job, information=(5,)), lane)
-    for kernel in (fitting.fit_one, attempts.searched_starts, attempts.shaken_starts):
+    for kernel in (fitted.fit_one, attempts.searched_starts, attempts.shaken_starts):
         assert_lowers_for_cuda(kernel, job, lane)
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import jaxtests as jt
 from tests import examples
-from tests.reference_values import CASES
+from tests.reference_values import CASES, PROFILES
 
 
 def student_t(nu):
@@ -59,6 +59,13 @@ def test_matches_r(case):
     else:
         assert tests.score.information == "observed"
         assert_allclose(tests.score.statistic, case["score_observed"], rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_profile_intervals_match_r(name):
+    case = CASES[name]
+    (found,) = jt.fit(model_of(case), load(case)).confint(names=list(case["null"])).values()
+    assert_allclose(found, PROFILES[name], rtol=1e-9)
 
 
 @pytest.mark.parametrize("case", named("gamma", "weibull_censored"))

@@ -428,3 +428,94 @@ PENALISED = {
         },
     },
 }
+
+# 95% profile intervals at the chi-square cut-off, by uniroot on refits.
+PROFILES = {
+    "spector_probit": {
+        "data": "spector",
+        "formula": "GRADE ~ GPA + TUCE + PSI",
+        "options": {"family": "binomial", "link": "probit"},
+        "ends": {
+            "Intercept": [-13.1147365805, -2.9733154177],
+            "GPA": [0.373907499056, 3.13131244762],
+        },
+    },
+    "anes96_frequency_weights": {
+        "data": "anes96_counts",
+        "formula": "vote ~ selfLR + C(PID)",
+        "options": {"family": "binomial", "link": "logit", "freq_weights": "n"},
+        "ends": {
+            "Intercept": [-8.00807495122, -4.97519642349],
+            "selfLR": [0.343623781754, 0.772594032547],
+        },
+    },
+    "star98_grouped_binomial": {
+        "data": "star98",
+        "formula": "NABOVE ~ LOWINC + PERASIAN + PERBLACK + PERHISP + AVYRSEXP + PTRATIO + PCTCHRT",
+        "options": {"family": "binomial", "link": "logit", "trials": "N"},
+        "ends": {
+            "Intercept": [0.687457690875, 0.956087652559],
+            "LOWINC": [-0.0182489501391, -0.0167595724213],
+        },
+    },
+    "committee_poisson_offset": {
+        "data": "committee_offset",
+        "formula": "BILLS104 ~ SUBS + STAFF + PRESTIGE",
+        "options": {"family": "poisson", "link": "log", "offset": "log_size"},
+        "ends": {
+            "Intercept": [1.03906799933, 1.26710109112],
+            "SUBS": [-0.0381662832736, 0.00626926165572],
+        },
+    },
+    "scotland_gamma_log": {
+        "data": "scotland",
+        "formula": "YES ~ COUTAX + UNEMPF + MOR + ACT + GDP + AGE",
+        "options": {"family": "gamma", "link": "log"},
+        "ends": {
+            "Intercept": [3.28494491198, 5.03208860489],
+            "COUTAX": [-0.000134429783732, 0.000556664814329],
+        },
+    },
+    "scotland_gamma_log_mle_dispersion": {
+        "data": "scotland",
+        "formula": "YES ~ COUTAX + UNEMPF + MOR + ACT + GDP + AGE",
+        "options": {"family": "gamma", "link": "log", "dispersion": "mle"},
+        "ends": {
+            "Intercept": [3.36014925335, 4.95690700393],
+            "COUTAX": [-0.000104668024234, 0.000526941355581],
+        },
+    },
+    "longley_gaussian_ill_conditioned": {
+        "data": "longley",
+        "formula": "TOTEMP ~ GNPDEFL + GNP + UNEMP + ARMED + POP + YEAR",
+        "options": {"family": "gaussian", "link": "identity"},
+        "ends": {"UNEMP": [-2.97747558992, -1.06298401772]},
+    },
+    "committee_negbin_offset": {
+        "data": "committee_offset",
+        "formula": "BILLS104 ~ SUBS + STAFF + PRESTIGE",
+        "options": {"family": "negative_binomial", "link": "log", "offset": "log_size"},
+        "ends": {
+            "STAFF": [-0.0289388167288, 0.0399132817152],
+            "PRESTIGE": [-1.14430138743, 2.16008193112],
+        },
+    },
+    "firth_spector_not_separated": {
+        "data": "spector",
+        "formula": "GRADE ~ GPA + TUCE + PSI",
+        "options": {"family": "binomial", "link": "logit", "firth": True},
+        "ends": {
+            "Intercept": [-20.4767371705, -3.53456953964],
+            "GPA": [0.378546072063, 4.76506435209],
+        },
+    },
+    "firth_iris_setosa": {
+        "data": "iris_setosa",
+        "formula": "y ~ sepal_length + sepal_width",
+        "options": {"family": "binomial", "link": "logit", "firth": True},
+        "ends": {
+            "Intercept": [4.71862440134, 95.4163926284],
+            "sepal_length": [-29.9259292328, -5.09335566108],
+        },
+    },
+}

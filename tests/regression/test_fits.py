@@ -70,7 +70,9 @@ def test_gaussian_is_least_squares_with_t_and_f():
 
 def test_odds_ratios_and_quasi_likelihood():
     fit, theirs = jt.glm("bad ~ x + z", LOANS), peer("bad ~ x + z", LOANS)
-    assert_allclose(fit.odds_ratios(), np.exp(np.c_[theirs.params, theirs.conf_int()]), rtol=1e-7)
+    assert_allclose(
+        fit.odds_ratios(method="wald"), np.exp(np.c_[theirs.params, theirs.conf_int()]), rtol=1e-7
+    )
     assert (fit.aic, fit.bic) == approx((theirs.aic, theirs.bic_llf))
     assert_allclose(fit.cov, theirs.cov_params(), rtol=1e-7)
     quasi = jt.glm("claims ~ x", LOANS, family="poisson", dispersion="pearson")

@@ -43,6 +43,12 @@ def test_fits(case):
         assert lr == approx(case["lr_fixed_alpha"], rel=tolerance)
 
 
+@each(r_values.PROFILES)
+def test_profile_intervals(case):
+    found = fitted(case, chi_square=True).confint(names=list(case["ends"]))
+    assert_allclose(list(found.values()), list(case["ends"].values()), rtol=1e-8)
+
+
 @each(r_values.ADDITIONS)
 def test_additions(case):
     expected = case["df, score, lr"]

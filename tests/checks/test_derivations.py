@@ -1,0 +1,124 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special
+
+import jaxtests as jt
+from experiments import wrong_score
+from tests import examples
+from tests.models.cases import CASES
+
+GAMMA = jt.models.gamma()
+
+
+def score(p, y):
+    return {
+        "shape": np.log(p["rate"] * y) - special.digamma(p["shape"]),
+        "rate": p["shape"] / p["rate"] - y,
+    }
+
+
+def information(p):
+    cross = -1 / p["rate"]
+    return np.array([[special.polygamma(1, p["shape"]), cross], [cross, p["shape"] * cross**2]])
+
+
+def test_right_formulas_pass():
+    jt.assert_correct(
+        GAMMA, score=score, hessian=lambda p, y: -information(p), information=information
+    )
+    jt.assert_correct(jt.models.normal(), estimate=lambda y: [y.mean(), y.std()])
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        (
+            {"score": lambda p, y: score(p, y) | {"rate": y - p["shape"] / p["rate"]}},
+            ["[rate]", "sign"],
+        ),
+        (
+            {"information": lambda p: information(p) * [[2, 1], [1, 1]]},
+            ["[shape, shape]", "factor of 2"],
+        ),
+        ({"hessian": lambda p, y: -information(p) * np.eye(2)}, ["shape, rate", "missing term"]),
+        ({"estimate": lambda y: np.array([y.mean(), 1]) * y.mean() / y.var()}, ["the maximum"]),
+    ],
+)
+def test_planted_errors_in_formulas(formula, words):
+    checks = jt.check(GAMMA, **formula)
+    assert checks.failed == list(formula)
+    assert all(word in checks[checks.failed[0]].detail for word in words)
+    with pytest.raises(AssertionError, match="FAIL"):
+        jt.assert_correct(GAMMA, **formula)
+
+
+RATE = {"rate": jt.positive(1.0)}
+
+
+def exponential(p, y):
+    return jnp.log(p["rate"]) - p["rate"] * y
+
+
+@pytest.mark.parametrize(
+    ("model", "failed"),
+    [
+        (
+            jt.Model(
+                lambda p, y: y * jnp.log(p["rate"]) - p["rate"],
+                RATE,
+                sample=lambda k, p: jt.samplers.poisson(k, p["rate"]),
+            ),
+            "density totals 1",
+        ),
+        (jt.Model(lambda p, y: -0.5 * (y - p["rate"]) ** 2, RATE), "density totals 1"),
+        (
+            jt.Model(exponential, RATE, sample=lambda k, p: p["rate"] * jax.random.exponential(k)),
+            "sampler matches density",
+        ),
+        (
+            jt.Model(
+                lambda p, y: exponential({"rate": p["rate"] * p["b"]}, y),
+                RATE | {"b": jt.positive()},
+            ),
+            "identified",
+        ),
+        (
+            jt.Model(
+                lambda p, y: jax.scipy.stats.beta.logpdf(y, p["a"], p["b"]),
+                {"a": jt.positive(2), "b": jt.positive(2)},
+            ),
+            "autodiff is right",
+        ),
+    ],
+    ids=["no factorial", "no constant", "rate for scale", "redundant", "betaln"],
+)
+def test_planted_errors_in_models(model, failed):
+    assert failed in jt.check(model, points=3).failed
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.model.name)
+def test_built_in_models_pass(case):
+    checks = jt.check(case.model, points=3)
+    assert {finding.result for finding in checks.findings} == {"pass"}, checks
+
+
+def test_covariates_and_the_wrong_score_statistic():
+    given = {
+        name: getattr(wrong_score, name) for name in ("y", "x", "score_statistic", "null", "at")
+    }
+    checks = jt.check(wrong_score.model, **given)
+    assert checks.failed == ["score statistic"]
+    assert "0.128766, the score test 6.30997" in checks["score statistic"].detail
+
+
+@pytest.mark.parametrize(("factor", "ok"), [(1.0, True), (1.2, False)])
+def test_censoring_says_what_does_not_apply(factor, ok):
+    def sample(key, params):
+        time = factor * examples.weibull_sample(key, params)
+        return {"time": jnp.minimum(time, 1.5), "event": time < 1.5}
+
+    checks = jt.check(jt.Model(examples.censored_logpdf, examples.SHAPE_AND_SCALE, sample=sample))
+    assert checks["density totals 1"][1:] == ("n/a", "y is not one number, as with censoring")
+    assert checks.ok == ok

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxtests.base.engine import sum_over_blocks
+from jaxtests.classify.features import block_rows
 from jaxtests.decision.drawing import plain
 from jaxtests.decision.losses import Loss, log_posterior
 from jaxtests.support import plots
@@ -52,9 +54,9 @@ class Confusion(_ByClass):
 
     def __init__(self, truth: np.ndarray, chosen: np.ndarray, loss: Loss) -> None:
         count = len(loss.states)
+        cells = chosen + count * truth.astype(np.min_scalar_type(count**2))
         #: `counts[true, predicted]`.
-        self.counts = np.bincount(chosen + count * truth.astype(np.intp), minlength=count**2)
-        self.counts = self.counts.reshape(count, count)
+        self.counts = np.bincount(cells, minlength=count**2).reshape(count, count)
         super().__init__(self.counts, loss)
         self._chosen, self._notes = chosen, list[str]()
         #: The positions of the rows that were misclassified.
@@ -78,7 +80,14 @@ class LeaveOneOut(Confusion):
     _TITLE = "Leaving one out"
 
     def __init__(self, truth: np.ndarray, log_weights: np.ndarray, loss: Loss, kept: str) -> None:
-        super().__init__(truth, loss.best(log_weights), loss)
+        chosen = np.empty(len(truth), np.min_scalar_type(len(log_weights)))
+
+        def work(rows: slice) -> tuple:
+            chosen[rows] = loss.best(log_weights[:, rows])
+            return ()
+
+        sum_over_blocks(work, len(truth), block_rows(len(log_weights)), 1)
+        super().__init__(truth, chosen, loss)
         self._log_weights = log_weights
         self._notes = [f"Kept from the fit to all rows: {kept}."] if kept else []
 

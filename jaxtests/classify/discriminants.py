@@ -128,7 +128,7 @@ class Discriminant(Classifier, Tabular):
         _require_rows(classes, groups.counts - 1, self._IS_POOLED, " once one is left out")
         normals, labels = whole._fit.normals, classes.tolist()
         held_out = HeldOut(normals, moments.pick(normals.columns), whole.shrinkage_)
-        weights = held_out.log_likelihoods(features, groups)
+        weights = held_out.log_likelihoods(features, groups, codes)
         for row in np.flatnonzero(np.isnan(weights[0])).tolist():
             rest = self._measure(features, groups.without(row, codes[row]))
             covariances = rest.covariances(whole.shrinkage_)

@@ -10,14 +10,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jaxtests.base.engine import sum_over_blocks
 from jaxtests.classify.features import Features, Groups, block_rows
 from jaxtests.classify.moments import Moments, diagonals
 from jaxtests.classify.normals import Normals
 
 # Subtracting a row that holds all but this share of some variance would lose too many digits.
 _LEAST_LEFT = 1e-5
-# The series converges as fast as powers of a row's largest share of a column's variance.
-_SLOWEST_SERIES, _SERIES_TOLERANCE = 0.5, 1e-13
+_SERIES_TOLERANCE, _MANY_TERMS = 1e-13, 44
 
 #: Minus twice the log-likelihoods, and the least share of a variance that each row leaves behind.
 Update = tuple[np.ndarray, np.ndarray]
@@ -30,8 +30,10 @@ class HeldOut:
     moments: Moments
     shrinkage: float
 
-    def log_likelihoods(self, features: Features, groups: Groups) -> np.ndarray:
+    def log_likelihoods(self, features: Features, groups: Groups, codes: np.ndarray) -> np.ndarray:
         """As (classes, rows). A row on which some variance depends almost alone gets NaN."""
+        if not (self.normals.is_pooled or self.normals.is_diagonal or self.shrinkage):
+            return self._separate(features, codes)
         normals, result = self.normals, np.empty((len(groups), len(features)))
         update, size = self._plan()
 
@@ -57,8 +59,7 @@ class HeldOut:
             return self._pooled_shrunk, max(block_rows(width, products=True) // classes, 1)
         if self.shrinkage:
             return self._separate_afresh, block_rows(width**2)
-        update = self._pooled if self.normals.is_pooled else self._separate
-        return update, block_rows(max(width, classes), products=True)
+        return self._pooled, block_rows(max(width, classes), products=True)
 
     @functools.cached_property
     def _lifts(self) -> np.ndarray:
@@ -77,7 +78,10 @@ class HeldOut:
     def _pooled_shrunk(self, code: int, deviations: np.ndarray) -> Update:
         """The target's variances fall too, by a diagonal E: (A - E)^-1 is a series in A^-1 E."""
         fall = self._lifts[code] * deviations**2
-        is_slow = (fall > _SLOWEST_SERIES * self._squares).any(1)
+        # The terms fall as fast as powers of a row's largest share of a column's variance. The
+        # more columns there are, the more terms it takes to cost as much as a refit.
+        slowest = _SERIES_TOLERANCE ** (1 / max(_MANY_TERMS, deviations.shape[1] / 4))
+        is_slow = (fall > slowest * self._squares).any(1)
         fall *= np.where(is_slow, 0.0, self.shrinkage / self.moments.df[0])[:, None]
         offsets = deviations + (self.normals.means[code] - self.normals.means)[:, None]
         term, squares, products = offsets, np.zeros(offsets.shape[:2]), 0.0
@@ -116,15 +120,30 @@ class HeldOut:
         deviances[code] *= lift**2
         return deviances, left
 
-    def _separate(self, code: int, deviations: np.ndarray) -> Update:
-        normals, lift, df = self.normals, self._lifts[code], self.moments.df[code]
-        deviances = -2 * normals.log_likelihoods(deviations + normals.means[code])
-        determinant = normals.shapes[code].log_determinant
-        own = (deviances[code] - determinant) / df
-        left = 1 - lift * own
-        determinant += np.log(left) + deviations.shape[1] * np.log(df / (df - 1))
-        deviances[code] = (df - 1) * lift**2 * own / left + determinant
-        return deviances, left
+    def _separate(self, features: Features, codes: np.ndarray) -> np.ndarray:
+        """Only a row's own class changes. So the rows are read in order, as for a prediction."""
+        normals, df, lifts = self.normals, self.moments.df, self._lifts
+        classes, width = normals.means.shape
+        determinants = np.array([[shape.log_determinant] for shape in normals.shapes])
+        rescaling, result = width * np.log(df / (df - 1)), np.empty((classes, len(features)))
+
+        def work(rows: slice) -> tuple:
+            squares = normals.squared_distances(features.read(rows, normals.columns))
+            code = codes[rows].astype(np.intp)
+            own = code * len(code) + np.arange(len(code))
+            share = squares.take(own) * (lifts / df)[code]
+            left = 1 - share
+            squares.put(
+                own, ((df - 1) * lifts)[code] * share / left + np.log(left) + rescaling[code]
+            )
+            squares[:, ~(left > _LEAST_LEFT)] = np.nan
+            squares += determinants
+            np.multiply(squares, -0.5, out=result[:, rows])
+            return ()
+
+        size = block_rows(max(width, classes), products=True)
+        sum_over_blocks(work, len(features), size, features.width)
+        return result
 
     def _separate_afresh(self, code: int, deviations: np.ndarray) -> Update:
         """Each row gets its own covariances. With shrinkage all change, through the target."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from jaxtests.classify.bands import Bands
 from jaxtests.classify.moments import diagonals, submatrices
 from jaxtests.support.errors import FitError, listing
 
@@ -15,6 +16,7 @@ from jaxtests.support.errors import FitError, listing
 SINGULAR = 1e-12
 # What such a column's class means may differ by, in its standard deviations, through rounding.
 _NO_SEPARATION = 10 * SINGULAR**0.5
+_FEW_ROWS = 256
 
 
 class Shape(NamedTuple):
@@ -66,8 +68,17 @@ class Normals:
         slopes = self.shapes[0].coefficients(self.whitened_means)
         return slopes, -slopes @ self.means.mean(0) - (self.whitened_means**2).sum(1) / 2
 
+    @functools.cached_property
+    def _bands(self) -> Bands | None:
+        if self.is_pooled or self.is_diagonal:
+            return None
+        return Bands.of(self.means, [shape.root for shape in self.shapes])
+
     def squared_distances(self, block: np.ndarray) -> np.ndarray:
         """From each class's mean (rows of the result) to each row of `block`."""
+        # A few rows would not repay the work of making the bands.
+        if len(block) >= max(2 * block.shape[1], _FEW_ROWS) and self._bands:
+            return self._bands.squared_distances(block)
         shapes = self.shapes * len(self.means) if self.is_pooled else self.shapes
         pairs = zip(shapes, self.means, strict=True)
         return np.array([shape.squares(block - mean) for shape, mean in pairs])

@@ -70,6 +70,24 @@ def test_leaving_one_out_of_many_blocks(model, form):
         assert_allclose(posterior[row], expected, rtol=1e-8)
 
 
+@pytest.mark.parametrize(("width", "apart"), [(1, 0), (16, 0), (33, 0), (50, 0), (20, 1e9)])
+def test_many_rows_get_the_distances_that_few_do(width, apart):
+    x, y = normal_classes((300, 400, 500), width)
+    x[y == 2] += apart
+    fit = QDA().fit(x, y)
+    in_pieces = np.vstack([fit.mahalanobis(piece) for piece in np.split(x, 12)])
+    for layout in "CF":
+        assert_allclose(fit.mahalanobis(np.asarray(x, order=layout)), in_pieces, rtol=1e-10)
+
+
+def test_wide_rows_are_left_out_without_refitting(monkeypatch):
+    x, y = normal_classes((10, 10), width=600)
+    monkeypatch.delattr("jaxtests.classify.features.Groups.without")
+    posterior = LDA(shrinkage=0.9).leave_one_out(x, y, refit_priors=True).posterior
+    expected = plain_posterior(x[1:], y[1:], x[0], pooled=True, shrinkage=0.9)
+    assert_allclose(np.log(posterior[0]), np.log(expected), atol=1e-8)
+
+
 def test_leaving_one_out_needs_rows_to_spare():
     with pytest.raises(FitError, match=r"without row \d+, the covariance of class 1 .*shrinkage"):
         QDA().leave_one_out(*normal_classes((9, 4)))

@@ -7,9 +7,7 @@ import jax
 import numpy as np
 
 from jaxtests.support.errors import InputError, listing, unknown
-
-# Wide enough for probabilities computed in float32.
-_SUM_TOLERANCE = 1e-6
+from jaxtests.support.probabilities import ROUGH_SUM, checked_totals
 
 
 def host_array(given: Any, name: str) -> np.ndarray:
@@ -106,14 +104,4 @@ def read_prior(given: Any, states: Sequence[Hashable], name: str = "prior") -> n
 
 def probabilities(values: np.ndarray, name: str) -> np.ndarray:
     """One vector of probabilities or rows of them, checked, and then made to sum to 1 exactly."""
-    rows = np.atleast_2d(values)
-    totals = rows.sum(1, dtype=np.float64)
-    if not (rows >= 0).all():
-        row = int((rows >= 0).all(1).argmin())
-        fault = f"has {rows[row].min():g}; probabilities cannot be negative or NaN."
-    elif (is_off := abs(totals - 1) > _SUM_TOLERANCE).any():
-        row = int(is_off.argmax())
-        fault = f"sums to {totals[row]:.8g}; probabilities must sum to 1. Divide by the sum."
-    else:
-        return values / totals.reshape(*values.shape[:-1], 1)
-    raise InputError(f"row {row:,} of {name} {fault}" if values.ndim == 2 else f"{name} {fault}")
+    return values / checked_totals(values, name, ROUGH_SUM)

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import optimize, special
 
 from jaxtests.decision.losses import Loss, log_of, read_loss
+from jaxtests.decision.mixing import improve
 from jaxtests.decision.problems import Listed, Pieces, Problem, read_problem
-from jaxtests.decision.programs import improve
 from jaxtests.decision.rules import DecisionRule
 from jaxtests.support.errors import FitError, InputError
 

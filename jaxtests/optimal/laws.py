@@ -10,6 +10,7 @@ from scipy import stats
 from jaxtests.base.parameters import SIMPLEX_TOLERANCE
 from jaxtests.optimal.logs import LARGE_SHAPE, gamma_log_tail
 from jaxtests.support.errors import InputError
+from jaxtests.support.probabilities import ROUGH_SUM, checked_totals
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
@@ -111,17 +112,9 @@ def _probabilities(name: str, given: Any, outcomes: list[Any] | range | None) ->
             f"is one), or a frozen SciPy distribution such as stats.poisson(5); got {given!r:.60}."
         )
     vector = array.astype(np.float64)
-    if not np.all(vector >= 0):
-        at = int(np.argmin(vector >= 0))
-        raise InputError(
-            f"{name} gives outcome {outcomes[at] if outcomes else at!r} the probability "
-            f"{vector[at]:g}; probabilities cannot be negative or NaN."
-        )
-    if not abs(vector.sum() - 1) <= (1e-6 if array.dtype == np.float32 else SIMPLEX_TOLERANCE):
-        raise InputError(
-            f"the probabilities in {name} sum to {vector.sum():.10g}; they must sum to 1. Divide "
-            "by the sum, or add an outcome for everything that is left out."
-        )
+    # A small level is spent in the tails, so little of them may be missing.
+    tolerance = ROUGH_SUM if array.dtype == np.float32 else SIMPLEX_TOLERANCE
+    checked_totals(vector, name, tolerance, outcomes)
     return vector
 
 

@@ -4,15 +4,14 @@ import dataclasses
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
-from jaxtests.support.errors import FitError, InputError
+from jaxtests.optimal.simplex import TOLERANCE, minimise
+from jaxtests.support.errors import InputError
 from jaxtests.support.tables import Table, Tabular
 
 #: Outcomes times null hypotheses. The solver takes about ten seconds at this size.
 MOST_ENTRIES = 2_000_000
 MOST_OUTCOMES = 100_000
-_TOLERANCE = 1e-10
 _VISIBLE = 1e-8
 _CERTAIN = 1e-7
 
@@ -41,7 +40,7 @@ def solve(mass: np.ndarray, alpha: float) -> Solution:
     scale = mass[:-1].max(0)
     is_free = scale <= mass[-1] * alpha * 1e-13
     # The solver cannot rank outcomes that buy next to nothing, and would pick some at random.
-    is_open = ~is_free & (mass[-1] > 10 * _TOLERANCE * scale)
+    is_open = ~is_free & (mass[-1] > 10 * TOLERANCE * scale)
     columns = mass[:, is_open] / scale[is_open]
     # Outcomes with the same likelihood ratios, but for rounding, share one variable.
     fractions, exponents = np.frexp(columns * np.e)
@@ -52,25 +51,13 @@ def solve(mass: np.ndarray, alpha: float) -> Solution:
     phi = (is_free & (mass[-1] > 0)).astype(float)
     if not len(most):
         return Solution(phi, np.zeros(len(mass) - 1))
-    answer = optimize.linprog(
-        -columns[-1],
-        A_ub=columns[:-1],
-        b_ub=np.ones(len(mass) - 1),
-        bounds=np.column_stack([np.zeros_like(most), most]),
-        method="highs-ds",
-        options={
-            "presolve": False,
-            "primal_feasibility_tolerance": _TOLERANCE,
-            "dual_feasibility_tolerance": _TOLERANCE,
-        },
-    )
-    if not answer.success:
-        raise FitError(f"the linear program failed ({answer.message}); use fewer nulls.")
+    bounds, limits = np.column_stack([np.zeros_like(most), most]), np.ones(len(mass) - 1)
+    answer = minimise(-columns[-1], columns[:-1], limits, bounds, presolve=False, fewer="nulls")
     prices = -answer.ineqlin.marginals
-    prices[prices < _TOLERANCE * max(prices.max(), 0.0)] = 0.0
+    prices[prices < TOLERANCE * max(prices.max(), 0.0)] = 0.0
     # Outcomes too rare for the solver to see follow the prices.
     share = np.where(most > _VISIBLE, answer.x / most, columns[-1] > prices @ columns[:-1])
-    share = np.where(share > 1 - _TOLERANCE, 1.0, np.where(share < _TOLERANCE * alpha, 0.0, share))
+    share = np.where(share > 1 - TOLERANCE, 1.0, np.where(share < TOLERANCE * alpha, 0.0, share))
     phi[is_open] = share[group.ravel()]
     return Solution(phi, prices)
 

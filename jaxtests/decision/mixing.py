@@ -1,12 +1,11 @@
-"""The linear program for the least largest risk. Its dual is the least favourable prior."""
+"""The mixture of actions with the least largest risk. The dual is the least favourable prior."""
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from jaxtests.decision.problems import Pieces, Problem
-from jaxtests.support.errors import FitError
+from jaxtests.optimal.simplex import TOLERANCE, minimise
 
-_TOLERANCE = 1e-10
 # Moving more probability than this many times the risk could only hide behind rounding.
 _LARGEST_MOVE = 1e6
 
@@ -28,22 +27,19 @@ def improve(
     effects = (mass / sizes)[:, :, None] * (loss[:, None] - loss[:, taken, None])
     room = np.minimum(sizes / risks.max(), _LARGEST_MOVE)
     moves = sparse.kron(sparse.eye_array(count), np.ones((1, actions)))
-    answer = optimize.linprog(
+    answer = minimise(
         np.r_[np.zeros(count * actions), 1],
         sparse.block_array([[effects.reshape(states, -1), -np.ones((states, 1))], [moves, None]]),
         np.r_[-risks / risks.max(), room],
-        method="highs-ds",
-        options={f"{side}_feasibility_tolerance": _TOLERANCE for side in ("primal", "dual")},
+        (0, None),
+        presolve=True,
+        fewer="states or actions",
     )
-    if not answer.success:
-        raise FitError(
-            f"the linear program failed ({answer.message}); use fewer states or actions."
-        )
     moved = answer.x[:-1].reshape(count, actions)
-    chances = np.where(moved > _TOLERANCE, moved * (risks.max() / sizes)[:, None], 0.0)
+    chances = np.where(moved > TOLERANCE, moved * (risks.max() / sizes)[:, None], 0.0)
     chances[np.arange(count), taken] = 0.0
     stays = 1 - chances.sum(1)
-    chances[np.arange(count), taken] = np.where(stays > _TOLERANCE, stays, 0.0)
+    chances[np.arange(count), taken] = np.where(stays > TOLERANCE, stays, 0.0)
     chances /= chances.sum(1, keepdims=True)
     prior = np.maximum(-answer.ineqlin.marginals[:states], 0.0) + 0.0
     return Pieces(groups.edges, chances[groups.values]), prior / prior.sum()

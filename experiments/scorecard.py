@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 import jaxtests as jt
 
@@ -87,8 +87,8 @@ def build(development: pd.DataFrame) -> jt.Selection:
 
 
 def gini(scores: np.ndarray, bad: pd.Series) -> float:
-    wins = stats.mannwhitneyu(scores[~bad], scores[bad]).statistic
-    return 2 * wins / (bad.sum() * (~bad).sum()) - 1
+    # More points mean a lower risk.
+    return jt.classify.roc(bad, scores, event=False).gini
 
 
 def draw(later: pd.DataFrame, path: Path) -> None:

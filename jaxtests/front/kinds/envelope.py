@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxtests.front import grid, report
+from jaxtests.front import grid, rejections, report
 from jaxtests.front.config import Config
 from jaxtests.front.grid import Axis
 from jaxtests.front.kinds import Kind, Plan
@@ -84,16 +84,9 @@ def _columns(comparison: Comparison, index: int) -> dict[str, Any]:
 
 def _summary(axes: list[Axis], title: str, results: pd.DataFrame) -> Table:
     """One row for each cell, with the tests side by side."""
-    first = results[results["test"] == ENVELOPE]
-    columns = {axis.column: first[axis.column].tolist() for axis in axes}
-    columns["measures"] = ["size" if is_size else "power" for is_size in first["null_true"]]
-    for test, rows in results.groupby("test", sort=False):
-        columns[f"{test} (se)"] = [
-            f"{power:.4f} ({se:.4f})" + (f" to {high:.4f}, {failed:,} failed" if failed else "")
-            for power, se, high, failed in zip(
-                rows["power"], rows["se"], rows["power_high"], rows["failed"], strict=True
-            )
-        ]
+    by_test = dict(iter(results.groupby("test", sort=False)))
+    first = by_test[ENVELOPE]
+    columns = rejections.places(axes, first) | rejections.side_by_side(by_test, "power")
     alpha, sizes = first["alpha"].iloc[0], results[results["null_true"]]
     notes = [f"The envelope is the most power that any test of level {alpha:g} can have."]
     if results["se"].any():

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-from jaxtests.front import grid, report
+from jaxtests.front import grid, rejections, report
 from jaxtests.front.config import Config, as_list
 from jaxtests.front.grid import Axis
 from jaxtests.front.kinds import Kind, Plan
@@ -73,16 +73,8 @@ def _summary(axes: list[Axis], title: str, results: pd.DataFrame) -> Table:
     """One row for each cell and level, with the tests side by side."""
     by_test = {test: results[results["test"] == test] for test in TESTS}
     first = by_test[TESTS[0]]
-    columns = {axis.column: first[axis.column].tolist() for axis in axes}
-    columns["measures"] = ["size" if is_size else "power" for is_size in first["null_true"]]
-    columns["alpha"] = first["alpha"].tolist()
-    for test, rows in by_test.items():
-        columns[f"{test} (se)"] = [
-            f"{rate:.4f} ({se:.4f})" + (f" to {high:.4f}, {failed:,} failed" if failed else "")
-            for rate, se, high, failed in zip(
-                rows["rate"], rows["se"], rows["rate_high"], rows["failed"], strict=True
-            )
-        ]
+    columns = rejections.places(axes, first) | {"alpha": first["alpha"].tolist()}
+    columns |= rejections.side_by_side(by_test, "rate")
     notes = [
         f"Rejection rates over {first['reps'].iloc[0]:,} replicates a cell, "
         "with critical values from chi-square.",

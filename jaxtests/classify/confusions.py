@@ -7,7 +7,6 @@ import numpy as np
 
 from jaxtests.base.engine import sum_over_blocks
 from jaxtests.classify.features import block_rows
-from jaxtests.decision.drawing import plain
 from jaxtests.decision.losses import Loss, log_posterior
 from jaxtests.support import plots
 from jaxtests.support.tables import Table, Tabular
@@ -38,7 +37,7 @@ class _ByClass(Tabular):
         ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         if len(shares) <= _MOST_ANNOTATED:
             for set_ticks in (ax.set_xticks, ax.set_yticks):
-                set_ticks(range(len(shares)), map(plain, self.classes))
+                set_ticks(range(len(shares)), map(plots.plain, self.classes), parse_math=False)
             for (row, column), value in np.ndenumerate(self._cells):
                 text = f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
                 ink = "white" if shares[row, column] > 0.6 else "black"

@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxtests.base.tails import chi2_critical
 from jaxtests.classify.tallies import Tally
-from jaxtests.decision.drawing import finish, plain
 from jaxtests.decision.losses import ratio_threshold
 from jaxtests.support import plots
 from jaxtests.support.errors import FitError, probability
@@ -90,7 +89,8 @@ class PrecisionRecall(Tabular):
         name = _legend(label, f"average precision {self.average_precision:.3f}")
         ax.step(x, y, where="pre", linewidth=1.4, label=name)
         ax.axhline(self.prevalence, color="0.6", linestyle="--", linewidth=0.9)
-        return finish(ax, xlabel="recall", ylabel="precision", ylim=(0, 1.02))
+        ax.set_ylim(0, 1.02)
+        return plots.titled(ax, "recall", "precision")
 
 
 class Roc(Tabular):
@@ -236,8 +236,9 @@ class Roc(Tabular):
         shown, name = _thinned(self.fpr + self.tpr), _legend(label, f"AUC {self.auc:.3f}")
         ax.plot(self.fpr[shown], self.tpr[shown], linewidth=1.4, label=name)
         ax.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=0.9, zorder=1)
-        titles = {"xlabel": "false-positive rate (size)", "ylabel": "true-positive rate (power)"}
-        return finish(ax, "lower right", aspect="equal", **titles)
+        ax.set_aspect("equal")
+        titles = "false-positive rate (size)", "true-positive rate (power)"
+        return plots.titled(ax, *titles, loc="lower right")
 
 
 def _share_flagged(counts: np.ndarray) -> np.ndarray:
@@ -257,4 +258,4 @@ def _thinned(length: np.ndarray) -> np.ndarray:
 
 
 def _legend(label: object, figure: str) -> str:
-    return figure if label is None else f"{plain(label)} ({figure})"
+    return figure if label is None else f"{plots.plain(label)} ({figure})"

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxtests.classify.normals import Normals, make_normals
-from jaxtests.decision.drawing import colour, finish, plain
 from jaxtests.decision.losses import Loss, log_of
 from jaxtests.support import plots
+from jaxtests.support.plots import colour, plain
 
 _MOST_POINTS, _PIXELS = 5000, 500
 # The radius that holds 95% of a standard normal pair.
@@ -53,7 +53,7 @@ def draw(
             found = normals.log_likelihoods(places)
         _shade(ax, loss.best(found + log_of(priors)[:, None]).reshape(_PIXELS, -1), limits)
     titles = [*map(plain, names), "prior × density"]  # noqa: RUF001
-    return finish(ax, xlabel=titles[0], ylabel=titles[1])
+    return plots.titled(ax, titles[0], titles[1])
 
 
 def _outline(centre: np.ndarray, root: np.ndarray, prior: float) -> np.ndarray:

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from jaxtests.support.tables import printable
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -16,6 +18,7 @@ _STYLES = {
     "wald": ("Wald", _COLOURS[2], "^"),
 }
 _Z = 1.959964
+_LEGEND_ROWS = 12
 
 
 def label(test: str) -> str:
@@ -41,6 +44,22 @@ def finish(ax: Any, *, legend: bool = True) -> Any:
         for text in ax.legend(frameon=False, fontsize="small").get_texts():
             text.set_parse_math(False)
     return ax
+
+
+def plain(label: object) -> str:
+    """A user's label. matplotlib would leave one that starts with an underscore out of a legend."""
+    text = printable(str(label))
+    return f" {text}" if text.startswith("_") else text
+
+
+def titled(ax: Any, xlabel: str, ylabel: str, **legend: Any) -> Any:
+    """`finish`, with titles on the axes, and a legend with these options unless it is too long."""
+    ax.set_xlabel(xlabel, parse_math=False)
+    ax.set_ylabel(ylabel, parse_math=False)
+    if 0 < len(ax.get_legend_handles_labels()[0]) <= _LEGEND_ROWS * legend.get("ncols", 1):
+        for text in ax.legend(fontsize="small", edgecolor="none", **legend).get_texts():
+            text.set_parse_math(False)
+    return finish(ax, legend=False)
 
 
 def banded(

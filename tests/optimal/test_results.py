@@ -53,3 +53,14 @@ def test_the_two_sided_experiment(tmp_path):
     assert all(studies["normal"].shortfall(test).max() > 0.12 for test in two_sided.TESTS)
     assert studies["uniform"].shortfall("two-sided") == pytest.approx(0, abs=1e-12)
     assert (tmp_path / "envelopes.png").stat().st_size
+
+
+@pytest.mark.parametrize(
+    "make", [optimal.neyman_pearson, lambda *laws: jt.decision.bayes_rule(laws, "equal")]
+)
+def test_plots_show_infinite_and_narrow_densities(make):
+    spiked = make(stats.beta(0.5, 0.5), stats.beta(0.1, 3)).plot()
+    assert 1 < spiked.get_ylim()[1] < 20
+    narrow = make(stats.norm(0, 1e-3), stats.norm(10.3, 1)).plot()
+    assert narrow.lines[0].get_ydata().max() == pytest.approx(stats.norm(0, 1e-3).pdf(0), rel=1e-2)
+    plt.close("all")

@@ -108,7 +108,8 @@ def _sections(axes: list[Axis], results: pd.DataFrame) -> list[Section]:
         curves: Any = panel.assign(value=panel[along])
         drawing.envelope(ax, curves, report.axis_name(along), panel["alpha"].iloc[0])
         # The figure has one legend for all its panels.
-        ax.get_legend().remove()
+        if legend := ax.get_legend():
+            legend.remove()
 
     text = "The best power at each alternative, and how near each test comes."
     for test, rows in results[results["test"] != ENVELOPE].groupby("test", sort=False):

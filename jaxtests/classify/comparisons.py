@@ -81,6 +81,7 @@ def compare_auc(
     event: Hashable | None = None,
     freq_weights: Any = None,
     sampling_weights: Any = None,
+    weights: None = None,
 ) -> AucComparison:
     """Test whether two scores of the same rows have the same AUC; "greater" means a's is larger.
 
@@ -88,8 +89,9 @@ def compare_auc(
     """
     if alternative not in _ALTERNATIVES:
         raise InputError(unknown("alternative", alternative, _ALTERNATIVES))
-    sample = read_sample(labels, event, freq_weights, sampling_weights)
-    both = sample.read_scores(scores_a, "scores_a"), sample.read_scores(scores_b, "scores_b")
+    given = {"scores_a": scores_a, "scores_b": scores_b}
+    sample = read_sample(labels, event, freq_weights, sampling_weights, weights, **given)
+    both = [sample.read_scores(scores, name) for name, scores in given.items()]
     if min(sample.sizes) < 2:
         raise FitError(NO_VARIANCE)
     (first, a), (second, b) = map(sample.by_row, both)

@@ -18,7 +18,12 @@ from jaxtests.classify.features import (
     read_features,
 )
 from jaxtests.classify.held_out import HeldOut
-from jaxtests.classify.labels import positions_among, read_classes, require_same_rows
+from jaxtests.classify.labels import (
+    positions_among,
+    read_classes,
+    require_same_order,
+    require_same_rows,
+)
 from jaxtests.classify.moments import Moments, measure, read_known_moments
 from jaxtests.classify.normals import Normals, make_normals
 from jaxtests.classify.predicted_errors import predict_errors
@@ -53,6 +58,7 @@ class Discriminant(Classifier, Tabular):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate each class's normal law from the rows `X` and their labels `y`."""
+        require_same_order(X=X, labels=y)
         self._learn(read_features(X), *read_classes(y))
         return self
 
@@ -98,15 +104,12 @@ class Discriminant(Classifier, Tabular):
 
     def confusion(self, X: Any, y: Any) -> Confusion:
         """The true classes of some rows against those predicted."""
-        chosen, truth = self._choose(X), positions_among(y, self.classes_)
-        require_same_rows("X", len(chosen), len(truth))
-        return Confusion(truth, chosen, self._fit.loss)
+        return Confusion(*self._truth_and_choice(X, y), self._fit.loss)
 
     def score(self, X: Any, y: Any) -> float:
         """The share of rows that are classified correctly."""
         # A fold of a cross-validation may hold a class that the fit never saw.
-        chosen, truth = self._choose(X), positions_among(y, self.classes_, allow_unseen=True)
-        require_same_rows("X", len(chosen), len(truth))
+        truth, chosen = self._truth_and_choice(X, y, allow_unseen=True)
         return float(np.mean(chosen == truth))
 
     def predicted_error(self, *, reps: int = 200_000, seed: int = 0) -> PredictedError:
@@ -122,6 +125,7 @@ class Discriminant(Classifier, Tabular):
         As in R's MASS, priors that were not given stay at the shares of all the rows, unless
         `refit_priors`. This classifier need not be fitted, and is not changed.
         """
+        require_same_order(X=X, labels=y)
         features, (classes, codes) = read_features(X), read_classes(y)
         whole = type(self)(**self.get_params())
         groups, moments = whole._learn(features, classes, codes)
@@ -152,11 +156,8 @@ class Discriminant(Classifier, Tabular):
         """
         fit, rows = self._fit, None
         if X is not None:
-            points = self._map(X, lambda block: block)
-            chosen = self._choose(X)
-            truth = chosen if y is None else positions_among(y, self.classes_)
-            require_same_rows("X", len(chosen), len(truth))
-            rows = portraits.Rows(points, truth, chosen)
+            truth, chosen = (self._choose(X),) * 2 if y is None else self._truth_and_choice(X, y)
+            rows = portraits.Rows(self._map(X, lambda block: block), truth, chosen)
         names = np.array(self._column_names)[fit.normals.columns].tolist()
         return portraits.draw(ax, fit.normals, self.priors_, fit.loss, names, rows)
 
@@ -258,6 +259,15 @@ class Discriminant(Classifier, Tabular):
 
     def _choose(self, X: Any) -> np.ndarray:
         return self._from_weights(X, self._fit.loss.best)
+
+    def _truth_and_choice(
+        self, X: Any, y: Any, *, allow_unseen: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        require_same_order(X=X, labels=y)
+        chosen = self._choose(X)
+        truth = positions_among(y, self.classes_, allow_unseen=allow_unseen)
+        require_same_rows("X", len(chosen), len(truth))
+        return truth, chosen
 
     def _from_weights(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`finish` applied to log(prior x likelihood), which is (classes, rows)."""

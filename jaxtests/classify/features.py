@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxtests.base.engine import sum_over_blocks
+from jaxtests.classify.labels import require_same_order
 from jaxtests.decision.arguments import named_columns, numeric_array
 from jaxtests.support.errors import InputError, listing
 
@@ -68,6 +69,8 @@ def read_features(given: Any, wanted: Sequence[Hashable] | None = None) -> Featu
         is_whole, names = names == tuple(wanted), tuple(wanted)
     else:
         is_whole = True
+    if isinstance(given, Mapping):
+        require_same_order(X=given)
     if names and not (is_whole and _is_one_array(given)):
         values = numeric_array([numeric_array(given[n], f"column {n} of X") for n in names], "X").T
     else:

@@ -1,6 +1,7 @@
 """Class labels: any number of classes, or an event and its absence."""
 
-from collections.abc import Hashable
+import itertools
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -97,8 +98,10 @@ def read_events(given: Any, event: Hashable | None) -> tuple[np.ndarray, Hashabl
             f"labels has the values {listing(map(repr, levels))}. Say which one a high score "
             f"points to, as in event={levels[-1]!r}."
         )
-    if event is not None and event not in levels:
-        raise InputError(unknown("event", event, map(repr, levels)))
+    if event is not None and (np.ndim(event) or event not in levels):
+        if isinstance(event, str) and isinstance(levels[0], str):
+            raise InputError(unknown("event", event, map(repr, levels)))
+        raise InputError(f"event must be {levels[0]!r} or {levels[1]!r}; got {event!r:.60}.")
     position = 1 if event is None else levels.index(event)
     return codes == position, levels[position]
 
@@ -117,3 +120,19 @@ def positions_among(given: Any, classes: np.ndarray, *, allow_unseen: bool = Fal
 def require_same_rows(name: str, count: int, labelled: int) -> None:
     if count != labelled:
         raise InputError(f"{name} has {count:,} rows, but labels has {labelled:,}.")
+
+
+def require_same_order(**given: Any) -> None:
+    """Rows are paired by position, which is a mistake if pandas objects hold them in two orders."""
+    parts = {
+        name if key is None else f"{name}[{key!r}]": part
+        for name, whole in given.items()
+        for key, part in (whole if isinstance(whole, Mapping) else {None: whole}).items()
+    }
+    indexes = [(name, part.index) for name, part in parts.items() if hasattr(part, "iloc")]
+    for (name, index), (other, theirs) in itertools.pairwise(indexes):
+        if len(index) == len(theirs) and not index.equals(theirs) and index.isin(theirs).all():
+            raise InputError(
+                f"{name} and {other} have the same index in different orders. Put them in one "
+                "order with .loc, or pass .to_numpy() to pair their rows by position."
+            )

@@ -45,6 +45,14 @@ class LDA(Discriminant):
         super().__init__(priors=priors, costs=costs, shrinkage=shrinkage, diagonal=diagonal)
         self.n_components = n_components
 
+    def fit(self, X: Any, y: Any) -> Self:
+        """Estimate each class's mean, and the pooled covariance, from rows `X` and labels `y`."""
+        super().fit(X, y)
+        if self.n_components is not None:
+            # Only now is the number of directions known, so that too many can be refused.
+            self._fisher()
+        return self
+
     @property
     def coef_(self) -> np.ndarray:
         """The slopes of `decision_function`. With two classes, the one row is S^-1 (m1 - m0)."""

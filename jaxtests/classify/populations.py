@@ -20,7 +20,7 @@ def population_roc(
 
     Args:
         f0, f1: vectors or dicts of probabilities, or frozen SciPy distributions.
-        score: a function of an array of outcomes. The default is the likelihood ratio.
+        score: a function of an outcome, or of an array of them. By default, the likelihood ratio.
         prevalence: the events' share, for precision and costs.
 
     >>> from scipy import stats
@@ -51,9 +51,9 @@ def population_roc(
         if score is None:
             values = np.exp(logs[1] - logs[0])[is_possible]
         else:
-            values = numeric_array(score(outcomes[is_possible]), "the score").astype(np.float64)
+            values = _scored(score, outcomes[is_possible])
     if values.shape != (is_possible.sum(),) or np.isnan(values).any():
-        raise InputError("score must give one number, not NaN, for each outcome in an array.")
+        raise InputError("score must give one number, not NaN, for each outcome.")
     order = np.argsort(values)
     values = values[order]
     # Likelihood ratios that are equal but for rounding tie.
@@ -62,3 +62,11 @@ def population_roc(
     words = "the likelihood ratio" if score is None else "a score"
     source = Source(f"{words} of known laws", share, None)
     return Roc(Tally(values[starts], events, others), 0.0, source)
+
+
+def _scored(score: Callable[[Any], Any], outcomes: np.ndarray) -> np.ndarray:
+    try:
+        values = score(outcomes)
+    except (TypeError, ValueError):
+        values = [score(outcome) for outcome in outcomes.tolist()]
+    return numeric_array(values, "the score").astype(np.float64)

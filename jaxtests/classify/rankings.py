@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxtests.base.engine import sum_over_blocks
 from jaxtests.classify.comparisons import paired
-from jaxtests.classify.curves import Roc, Source
+from jaxtests.classify.curves import NO_VARIANCE, Roc, Source
 from jaxtests.classify.tallies import Sample, read_sample
 from jaxtests.decision.arguments import named_columns, numeric_array
 from jaxtests.support import plots
-from jaxtests.support.errors import InputError, unknown
+from jaxtests.support.errors import FitError, InputError, unknown
 from jaxtests.support.tables import Table, Tabular
 
 _MOST_COMPARED = 200
@@ -27,6 +27,7 @@ def roc(
     event: Hashable | None = None,
     freq_weights: Any = None,
     sampling_weights: Any = None,
+    weights: None = None,
 ) -> Any:
     """The `Roc` of a score on which higher points to the event; for several scores, a `RocSet`.
 
@@ -36,15 +37,21 @@ def roc(
         event: the label that high scores point to. Only 0/1 and False/True need none.
         freq_weights: how many times each row is repeated.
         sampling_weights: how many of the population each row stands for, on any scale.
+        weights: refused, as it could mean either.
 
     >>> roc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).auc
     0.75
     """
-    sample = read_sample(labels, event, freq_weights, sampling_weights)
+    sample = read_sample(labels, event, freq_weights, sampling_weights, weights, scores=scores)
     if (names := named_columns(scores)) is None:
         scores = numeric_array(scores, "scores")
         if scores.ndim != 2:
             return _curve(sample, sample.read_scores(scores, "scores"))
+        if len(scores) != len(sample.is_event):
+            raise InputError(
+                f"scores has the shape {scores.shape}, but labels has {len(sample.is_event):,} "
+                "rows. Give each score a column, or pass a dict of them."
+            )
         names, scores = tuple(range(scores.shape[1])), scores.T
     if not names:
         raise InputError("scores has no columns.")
@@ -121,6 +128,8 @@ class RocSet(Tabular):
                 f"all pairs can be compared among 2 to {_MOST_COMPARED} scores, and there are "
                 f"{len(self):,}. With more, pass against= the name of one."
             )
+        if min(self._sample.sizes) < 2:
+            raise FitError(NO_VARIANCE)
         if against is None:
             pairs = list(itertools.combinations(range(len(self)), 2))
         else:

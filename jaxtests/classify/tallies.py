@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtests.classify.labels import read_events, require_same_rows
+from jaxtests.classify.labels import read_events, require_same_order, require_same_rows
 from jaxtests.decision.arguments import numeric_array
 from jaxtests.support.errors import InputError
+
+_MOST_REPEATS = 1e18
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -140,7 +142,16 @@ def _is_first(ordered: np.ndarray) -> np.ndarray:
     return np.r_[True, ordered[1:] != ordered[:-1]]
 
 
-def read_sample(labels: Any, event: Hashable | None, counted: Any, sampled: Any) -> Sample:
+def read_sample(
+    labels: Any, event: Hashable | None, counted: Any, sampled: Any, vague: Any, **scores: Any
+) -> Sample:
+    if vague is not None:
+        raise InputError(
+            "say which kind the weights are, since the variance depends on it: freq_weights= if "
+            "each counts repeated rows, or sampling_weights= if each row stands for that many of "
+            "the population."
+        )
+    require_same_order(labels=labels, freq_weights=counted, sampling_weights=sampled, **scores)
     is_event, event = read_events(labels, event)
     if counted is None and sampled is None:
         events = int(np.count_nonzero(is_event))
@@ -159,12 +170,20 @@ def read_sample(labels: Any, event: Hashable | None, counted: Any, sampled: Any)
             "freq_weights counts repeated rows, so it must hold whole numbers. For other weights, "
             "pass sampling_weights."
         )
+    if sampled is not None and weights.any():
+        # Any scale is allowed, so it must not overflow.
+        weights /= weights.max()
     totals = np.bincount(is_event, weights)
+    if totals.sum() > _MOST_REPEATS:
+        raise InputError(
+            f"freq_weights counts {totals.sum():.3g} rows, and the limit is {_MOST_REPEATS:.0e}. "
+            "For weights on another scale, pass sampling_weights."
+        )
     if not totals.all():
         raise InputError(f"only one class has rows with {name} above 0; both are needed.")
     counts = totals if sampled is None else np.bincount(is_event, weights > 0)
     if sampled is not None:
         # With a mean of 1 in each class, the same formulas serve as for counts.
-        weights *= np.where(is_event, *(counts / totals)[::-1])
+        weights = weights / np.where(is_event, *totals[::-1]) * np.where(is_event, *counts[::-1])
     sizes, prevalence = (int(counts[1]), int(counts[0])), float(totals[1] / totals.sum())
     return Sample(is_event, event, weights, sampled is not None, sizes, prevalence)

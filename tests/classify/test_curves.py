@@ -228,3 +228,46 @@ def test_the_event_is_never_guessed():
 def test_bad_input_is_explained(labels, scores, options, message):
     with pytest.raises(InputError, match=message):
         roc(labels, scores, **options)
+
+
+def test_rows_in_two_orders_are_refused():
+    labels, a, b = map(pd.Series, scored(0))
+    for call in [
+        lambda: roc(labels, a.sort_values()),
+        lambda: roc(labels.to_numpy(), {"a": a, "b": b[::-1]}),
+        lambda: roc(labels, a, sampling_weights=abs(b)[::-1]),
+        lambda: compare_auc(labels.to_numpy(), a, b[::-1]),
+    ]:
+        with pytest.raises(InputError, match="same index in different orders"):
+            call()
+    # Predictions for a part of a frame often come with a fresh index.
+    assert roc(labels.set_axis(labels.index + 7), a).auc == roc(labels, a).auc
+
+
+@pytest.mark.parametrize("scale", [1e-320, 1e308])
+def test_the_scale_of_sampling_weights_does_not_matter(scale):
+    labels, a, _ = scored(0)
+    plain, weighted = roc(labels, a), roc(labels, a, sampling_weights=np.full(len(a), scale))
+    assert_allclose([weighted.auc, weighted.variance], [plain.auc, plain.variance])
+
+
+def test_likely_mistakes_are_explained():
+    labels, a, b = scored(0)
+    for call, message in [
+        (lambda: roc(labels, a, weights=abs(b)), "freq_weights= .* or sampling_weights="),
+        (lambda: compare_auc(labels, a, b, weights=abs(b)), "which kind"),
+        (lambda: roc(labels, a, freq_weights=np.full(len(a), 1e200)), "the limit is"),
+        (lambda: roc(labels, [a, b]), "each score a column"),
+        (lambda: roc(labels, a, event=labels), "event must be"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+    with pytest.raises(FitError, match="two events"):
+        roc([0, 0, 1], {"a": [1, 2, 3], "b": [3, 1, 2]}).compare()
+
+
+def test_a_population_score_may_take_one_outcome_at_a_time():
+    laws = {"a": 0.5, "b": 0.5}, {"a": 0.1, "b": 0.9}
+    assert population_roc(*laws, {"a": 1, "b": 2}.get).auc == pytest.approx(0.7)
+    step = population_roc(stats.norm(0), stats.norm(1), lambda x: 1 if x > 0 else 0)
+    assert step.auc == pytest.approx((0.5 + stats.norm.cdf(1)) / 2)

@@ -334,3 +334,17 @@ def test_nothing_compiles_or_needs_scikit_learn(compiles):
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"sklearn", "pandas", "matplotlib", "scipy.stats"} & set(loaded)
+
+
+def test_rows_in_two_orders_are_refused():
+    x, species = iris()
+    lda, backwards = LDA().fit(x, species), pd.Series(species)[::-1]
+    for method in (lda.fit, lda.leave_one_out, lda.confusion, lda.score, lda.plot):
+        with pytest.raises(InputError, match="X and labels have the same index in different"):
+            method(x, backwards)
+    assert lda.confusion(x[::-1], backwards).errors == 3
+
+
+def test_too_many_directions_are_refused_by_fit():
+    with pytest.raises(InputError, match="n_components must be a whole number from 1 to 2"):
+        LDA(n_components=3).fit(*iris())

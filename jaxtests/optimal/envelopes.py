@@ -252,7 +252,9 @@ class Comparison(NamedTuple):
                 parse_null(self.null, parameters, Space.of(parameters).layout)
                 return test
             return ump(model, null=self.null, n=n, alternative=test, alpha=self.alpha)  # type: ignore[arg-type]
-        if isinstance(test, UniformlyBest) and self.exact and _is_for(test, model, n):
+        if isinstance(test, UniformlyBest | Simulated) and test.n != n:
+            raise InputError(f"the test {label!r} is for n = {test.n:,}; make it for n = {n:,}.")
+        if isinstance(test, UniformlyBest) and self.exact and _is_for(test, model):
             return test
         function = test.phi if isinstance(test, UniformlyBest | Simulated) else test
         if not callable(function):
@@ -263,10 +265,9 @@ class Comparison(NamedTuple):
         return function
 
 
-def _is_for(test: UniformlyBest, model: Model, n: int | None) -> bool:
+def _is_for(test: UniformlyBest, model: Model) -> bool:
     """Whether a test's own power function holds for this model; if not, it is simulated."""
-    theirs = test.model.name, fixed_values(test.model), test.n
-    return theirs == (model.name, fixed_values(model), n)
+    return (test.model.name, fixed_values(test.model)) == (model.name, fixed_values(model))
 
 
 def _rejection_rate(label: str, test: Callable[..., Any], source: Source, reps: int) -> Estimate:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from jaxtests.optimal.cells import Cells, partition
 from jaxtests.optimal.laws import Finite, Law
 from jaxtests.optimal.lemma import Cut, spend
 from jaxtests.optimal.programs import Certificate
-from jaxtests.optimal.rules import LineRule, ListedRule, in_words
+from jaxtests.optimal.rules import LineRule, ListedRule, in_words, numbers
+from jaxtests.support.errors import InputError
 from jaxtests.support.tables import Table, Tabular, cell
 
 #: Tails below this share of the level are left whole.
@@ -89,6 +91,26 @@ class MostPowerful(ExactTest):
         """The chance of rejecting on `boundary`."""
         return float(self.rule.phi[self.rule.phi < 1].max(initial=0.0))
 
+    def pvalue(self, x: Any) -> Any:
+        """The null's chance of a likelihood ratio as large as an outcome's; or several such."""
+        rule = self.rule
+        with np.errstate(all="ignore"):
+            if isinstance(rule, ListedRule):
+                ratios = np.log(self.mass[1]) - np.log(self.mass[0])
+                observed = rule._replace(phi=ratios).at(x)
+                tail = functools.partial(_as_large, ratios, self.mass[0])
+            else:
+                x = numbers(x, whole=rule.laws[0].discrete)
+                observed = rule.laws[1].log_density(x) - rule.laws[0].log_density(x)
+                tail = functools.partial(_tail_of_ratio, rule.laws)
+            if np.isnan(observed).any():
+                raise InputError(
+                    "x has no likelihood ratio: both hypotheses rule it out, or give it an "
+                    "infinite density."
+                )
+            values, back = np.unique(observed, return_inverse=True)
+            return np.array([tail(value) for value in values])[back].reshape(np.shape(observed))[()]
+
     def table(self) -> Table:
         notes = [*in_words(self.rule), f"Likelihood-ratio threshold: {cell(self.threshold)}."]
         if not self.unique:
@@ -108,7 +130,9 @@ def most_powerful(problem: Finite | list[Law], alpha: float) -> MostPowerful:
         cut = spend(alpha, log_ratio, mass[0])
         rule = ListedRule(problem, cut.phi(log_ratio))
     else:
-        cells, log_ratio, cut = _locate(problem, alpha)
+        cells, log_ratio, cut = _locate(
+            problem, NEGLIGIBLE * alpha, functools.partial(spend, alpha)
+        )
         mass, rule = cells.mass, LineRule.of(cells, cut.phi(log_ratio), alpha)
     tied = mass[0, cut.tied(log_ratio) & (mass[0] > 0)]
     if isinstance(problem, Finite) or problem[0].discrete:
@@ -119,15 +143,36 @@ def most_powerful(problem: Finite | list[Law], alpha: float) -> MostPowerful:
     return MostPowerful(alpha, rule, mass, cut.log_threshold, unique)
 
 
-def _locate(laws: list[Law], alpha: float) -> tuple[Cells, np.ndarray, Cut]:
-    """Apply the lemma to cells, cutting up those that the threshold crosses until none does."""
-    negligible = NEGLIGIBLE * alpha
+def _as_large(
+    log_ratio: np.ndarray, null: np.ndarray, observed: float, noise: float = 0.0
+) -> float:
+    if observed == -np.inf:
+        return 1.0
+    return min(float(null @ (log_ratio >= observed - Cut.at(observed, noise).tie)), 1.0)
+
+
+def _tail_of_ratio(laws: list[Law], observed: float) -> float:
+    if np.isinf(observed):
+        return float(observed < 0)
+    # Only a tiny p-value needs the far tails.
+    for negligible in NEGLIGIBLE, 1e-300:
+        cells, log_ratio, cut = _locate(laws, negligible, lambda _, __, e: Cut.at(observed, e))
+        tail = _as_large(log_ratio, cells.mass[0], observed, cut.tie)
+        if tail > 1e9 * negligible:
+            break
+    return tail
+
+
+def _locate(
+    laws: list[Law], negligible: float, place: Callable[[np.ndarray, np.ndarray, float], Cut]
+) -> tuple[Cells, np.ndarray, Cut]:
+    """`place` a cut among cells, cutting up those that its threshold crosses until none does."""
     cells = partition(laws, negligible, 1 / 16 if laws[0].discrete else 1 / 256, most_seeds=1024)
     # Ties are kept well above the rounding in the densities, which would fray the region's ends.
     noise = 100 * sum(law.roughness() for law in laws)
     while True:
         log_ratio, low, high = cells.log_ratios(np.ones(1))
-        cut = spend(alpha, log_ratio, cells.mass[0], noise)
+        cut = place(log_ratio, cells.mass[0], noise)
         threshold, _, tie = cut
         crossed = (low <= threshold + tie) & (threshold - tie <= high) & (high - low > tie)
         crossed &= cells.divisible & (cells.mass.max(0) > negligible)

@@ -28,6 +28,8 @@ class Reduction(NamedTuple):
     #: The sides on which the test is UMP. On the others it is UMP among unbiased tests.
     uniform_sides: tuple[Side, ...] = ("above", "below")
     smallest_n: int = 1
+    #: Unknown parameters on which the power does not depend.
+    irrelevant: tuple[str, ...] = ()
 
 
 def _sum(name: str, law: Callable[..., SamplingLaw], *, increasing: bool = True) -> Reduction:
@@ -80,6 +82,7 @@ _REDUCTIONS: dict[tuple[str, ...], Reduction] = {
         "scaled chi-square",
         uniform_sides=("above",),
         smallest_n=2,
+        irrelevant=("mean",),
     ),
     ("uniform", "upper"): Reduction(
         "maximum",
@@ -113,3 +116,8 @@ def fixed_values(model: Model) -> dict[str, float]:
     """The arguments that a built-in model was made with."""
     (fixed,) = model.logpdf.args  # type: ignore[attr-defined]
     return {name: float(value) for name, value in fixed.items()}
+
+
+def stand_ins(model: Model, reduction: Reduction) -> dict[str, float]:
+    """Values for the parameters that a user need not give to get a power."""
+    return {name: float(model.params[name].start) for name in reduction.irrelevant}

@@ -12,7 +12,14 @@ from jaxtests.base.model import Model
 from jaxtests.inference.null import as_value
 from jaxtests.optimal import drawing
 from jaxtests.optimal.counts import LARGEST_COUNT, CountLaw
-from jaxtests.optimal.families import AVAILABLE, Reduction, Values, fixed_values, reduction_for
+from jaxtests.optimal.families import (
+    AVAILABLE,
+    Reduction,
+    Values,
+    fixed_values,
+    reduction_for,
+    stand_ins,
+)
 from jaxtests.optimal.points import Point, sole_entry, whole_point
 from jaxtests.optimal.rules import numbers
 from jaxtests.optimal.sampling import Alternative, SamplingLaw, Tails, side_for
@@ -105,7 +112,9 @@ class UniformlyBest(TailTest):
         powers = np.empty(np.shape(next(iter(arrays.values()), 0.0)))
         for extreme in (np.min, np.max) if powers.size else ():
             ends = {name: extreme(array) for name, array in arrays.items()}
-            whole_point(self.model.params, ends, "truth", held)
+            whole_point(
+                self.model.params, ends, "truth", held | stand_ins(self.model, self.reduction)
+            )
         for at in np.ndindex(powers.shape):
             powers[at] = self._power({name: float(array[at]) for name, array in arrays.items()})
         return powers[()]

@@ -66,6 +66,8 @@ class Finite(NamedTuple):
 
 def read_hypotheses(given: Mapping[str, Any]) -> Finite | list[Law]:
     """Check hypotheses, keyed by what a message should call them."""
+    if missing := [name for name, value in given.items() if value is None]:
+        raise InputError(f"{missing[0]} must be given: probabilities, or a SciPy distribution.")
     is_law = [hasattr(value, "cdf") for value in given.values()]
     if not any(is_law):
         return _finite(given)
@@ -94,6 +96,13 @@ def _finite(given: Mapping[str, Any]) -> Finite:
             raise InputError("a hypothesis lists one outcome twice; give each outcome once.")
         outcomes = list(dict.fromkeys(key for table in tables.values() for key in table))
         given = {name: [table.get(key, 0.0) for key in outcomes] for name, table in tables.items()}
+    for name, value in given.items():
+        # Counted values come with the commonest first, which is not the order of a plain vector.
+        if hasattr(value, "iloc") and list(value.index) != list(range(len(value))):
+            raise InputError(
+                f"{name} labels its outcomes, but another hypothesis does not. Give each as a "
+                "Series or a dict, or pass .to_numpy() to pair the outcomes by position."
+            )
     rows = [_probabilities(name, value, outcomes) for name, value in given.items()]
     for name, row in zip(given, rows, strict=True):
         if len(row) != len(rows[0]):

@@ -18,6 +18,11 @@ class Cut(NamedTuple):
     #: A log ratio this near the threshold is at it.
     tie: float
 
+    @staticmethod
+    def at(log_threshold: float, noise: float = 0.0) -> "Cut":
+        size = abs(log_threshold) if np.isfinite(log_threshold) else 0.0
+        return Cut(log_threshold, 0.0, max(TIE, TIE * size, noise))
+
     def phi(self, log_ratio: np.ndarray) -> np.ndarray:
         if self.log_threshold == -np.inf:
             return (log_ratio > -np.inf).astype(float)
@@ -37,7 +42,7 @@ def spend(alpha: float, log_ratio: np.ndarray, null: np.ndarray, noise: float = 
     if threshold == -np.inf:
         # The power is 1 already, so the rest of the level would buy nothing.
         return Cut(threshold, 0.0, 0.0)
-    cut = Cut(threshold, 0.0, max(TIE, TIE * abs(threshold), noise))
+    cut = Cut.at(threshold, noise)
     spent, boundary = null @ cut.phi(log_ratio), null @ cut.tied(log_ratio)
     return cut._replace(gamma=top_up(alpha, float(spent), float(boundary)))
 

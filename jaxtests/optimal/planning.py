@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 
 from jaxtests.base.model import Model
+from jaxtests.optimal.families import stand_ins
 from jaxtests.optimal.karlin_rubin import (
     MOST_OBSERVATIONS,
     UniformlyBest,
@@ -42,7 +43,9 @@ def sample_size(
     """
     parameter, values = read_null(model, null, alternative)
     alpha, wanted = probability("alpha", alpha, 0.05), probability("power", power, 0.8)
-    point = {name: float(v) for name, v in whole_point(model.params, truth, "truth").items()}
+    reduction = find_reduction(model, parameter, ())
+    given = whole_point(model.params, truth, "truth", stand_ins(model, reduction))
+    point = {name: float(value) for name, value in given.items()}
     effect = point[parameter] - values[parameter]
     if effect == 0 or alternative == ("less" if effect > 0 else "greater"):
         raise InputError(
@@ -56,7 +59,7 @@ def sample_size(
             build(model, parameter, values, n, alternative, alpha), truth=point
         )
 
-    smallest = find_reduction(model, parameter, ()).smallest_n
+    smallest = reduction.smallest_n
     # Randomised, a larger sample is never worse: it could ignore its last observation.
     n = first_true(lambda n: at(n).power >= wanted, smallest, smallest, MOST_OBSERVATIONS)
     if at(n).power < wanted:

@@ -1,5 +1,6 @@
 """A test's chance of rejecting at each outcome: over a list of outcomes, or along the line."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +26,10 @@ class ListedRule(NamedTuple):
                 raise InputError(f"outcomes are numbered from 0 to {len(outcomes) - 1}; got {x}.")
             return self.phi[index.astype(int)]
         by_outcome = dict(zip(outcomes, self.phi, strict=True))
+        x = x.tolist() if isinstance(x, np.ndarray) else x
         is_one = isinstance(x, tuple) or not np.iterable(x) or isinstance(x, str)
         for outcome in [x] if is_one else x:
-            if outcome not in by_outcome:
+            if not isinstance(outcome, Hashable) or outcome not in by_outcome:
                 raise InputError(unknown("outcome", outcome, outcomes))
         return by_outcome[x] if is_one else np.array([by_outcome[outcome] for outcome in x])
 

@@ -100,6 +100,12 @@ class Simulated(Tabular):
         bins = np.searchsorted(self.edges, self.log_ratio(y, x))
         return (bins > self.last) + self.gamma * (bins == self.last)
 
+    def pvalue(self, y: Any, x: Any = None) -> Any:
+        """The null's chance of a ratio as large, counting the data set itself as a replicate."""
+        bins = np.searchsorted(self.edges, self.log_ratio(y, x))
+        tails = np.cumsum(self.shares[:-1, ::-1], axis=1).max(0)[::-1]
+        return np.minimum((tails[bins] * self.reps + 1) / (self.reps + 1), 1.0)
+
     def table(self) -> Table:
         is_lumpy = self.gamma * self.shares[:-1, self.last].max() > max(
             self.size_se / 10, 1 / self.reps

@@ -260,3 +260,33 @@ def test_bad_options_are_named():
     ]:
         with pytest.raises(jt.InputError, match=message):
             call()
+
+
+def test_pvalues_are_the_nulls_chance_of_a_ratio_as_large():
+    x, counts = np.array([-3.0, 0.2, 2.0, 20.0]), np.array([0, 9, 60])
+    for f0, f1, at, expected in [
+        (stats.norm(), stats.norm(1), x, stats.norm.sf(x)),
+        (stats.norm(), stats.norm(0, 2), x, 2 * stats.norm.sf(abs(x))),
+        (stats.poisson(5), stats.poisson(10), counts, stats.poisson(5).sf(counts - 1)),
+        (stats.uniform(0, 2), stats.uniform(1, 2), [0.5, 1.5, 2.5], [1, 0.5, 0]),
+        ([0.5, 0.3, 0.2, 0], [0, 0.3, 0.2, 0.5], [0, 1, 2, 3], [1, 0.5, 0.5, 0]),
+        ({"a": 0.9, "b": 0.1}, {"a": 0.5, "b": 0.5}, "b", 0.1),
+    ]:
+        assert neyman_pearson(f0, f1).pvalue(at) == pytest.approx(expected, rel=1e-7, abs=0)
+    cauchy = neyman_pearson(stats.cauchy(0), stats.cauchy(1))
+    assert cauchy.pvalue(cauchy.region[0]) == pytest.approx([0.05, 0.05], rel=1e-7)
+    with pytest.raises(jt.InputError, match="no likelihood ratio"):
+        neyman_pearson(stats.expon(), stats.expon(0, 2)).pvalue(-1)
+
+
+def test_outcomes_are_never_paired_by_guesswork():
+    counted = pd.Series([1, 1, 1, 0]).value_counts(normalize=True)
+    with pytest.raises(jt.InputError, match="f1 labels its outcomes"):
+        neyman_pearson([0.5, 0.5], counted)
+    assert neyman_pearson([0.5, 0.5], counted.sort_index()).boundary == [1]
+    with pytest.raises(jt.InputError, match="f1 must be given"):
+        neyman_pearson(stats.norm())
+    labelled = neyman_pearson({"a": 0.5, "b": 0.5}, {"a": 0.1, "b": 0.9})
+    assert labelled.phi(np.array("b")) == pytest.approx(0.1)
+    with pytest.raises(jt.InputError, match="unknown outcome"):
+        labelled.phi([["a"]])

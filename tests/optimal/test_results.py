@@ -64,3 +64,21 @@ def test_plots_show_infinite_and_narrow_densities(make):
     narrow = make(stats.norm(0, 1e-3), stats.norm(10.3, 1)).plot()
     assert narrow.lines[0].get_ydata().max() == pytest.approx(stats.norm(0, 1e-3).pdf(0), rel=1e-2)
     plt.close("all")
+
+
+def test_the_power_of_a_test_of_spread_needs_no_mean():
+    test = optimal.sample_size(jt.models.normal(), null={"sd": 1}, truth={"sd": 2})
+    assert test.power_at({"sd": 2}) == test.power_at({"sd": 2, "mean": 7}) == test.power
+
+
+def test_simulated_pvalues_match_exact_ones():
+    test, y = RESULTS["simulated"](), np.outer([-9, 0, 0.3, 0.6, 9], np.ones(9))
+    assert test.pvalue(y) == pytest.approx(stats.norm.sf(y.sum(1) / 3), abs=0.04)
+    assert test.pvalue(y[-1]) == pytest.approx(1 / 1001)
+
+
+def test_the_envelope_refuses_a_test_for_another_sample_size():
+    with pytest.raises(jt.InputError, match="'t' is for n = 9; make it for n = 5"):
+        optimal.envelope(
+            NORMAL, null={"mean": 0}, grid={"mean": [1]}, n=5, tests={"t": RESULTS["t"]()}
+        )

@@ -75,7 +75,7 @@ def test_the_shipped_config_is_valid():
         ("mean = [1.0, 0.5]", "", "list the alternatives for mean"),
         ("sd = [1.0, 2.0]", "", "it lacks sd"),
         ("sd = [1.0, 2.0]", "sd = [1.0, -2.0]", "must be a positive number"),
-        ("n = 9", "", "grid.n"),
+        ("n = 9", "", "grid.n: this key is required"),
         ("mean = 0.0", "mean = 0.0\nsd = 1.0", "names one parameter"),
         ("sign_test", "sing_test", "Did you mean 'sign_test'"),
         ("reps = 20_000", 'reps = 20\nmethod = "simulation"', "needs reps of 400"),

@@ -10,16 +10,16 @@ from jaxtests.front import grid, rejections, report
 from jaxtests.front.config import Config
 from jaxtests.front.grid import Axis
 from jaxtests.front.kinds import Kind, Plan
+from jaxtests.front.kinds.power import sample_sizes
 from jaxtests.front.loading import Loader
 from jaxtests.front.report import Section
-from jaxtests.inference.replicates import MOST_ROWS
 from jaxtests.inference.statistics import TESTS
 from jaxtests.optimal import drawing
 from jaxtests.optimal.envelopes import ENVELOPE, EXACT_TESTS, Comparison, exceeds
 from jaxtests.optimal.points import Grid
 from jaxtests.optimal.simple import Method
 from jaxtests.optimal.simulation import Experiment
-from jaxtests.support.errors import InputError, listing, whole_number
+from jaxtests.support.errors import InputError, listing
 from jaxtests.support.tables import Table, cell
 
 
@@ -35,8 +35,7 @@ class EnvelopeConfig(Config):
 
 def _plan(config: EnvelopeConfig, loader: Loader) -> Plan:
     model, covariates = loader.model(), functools.cache(loader.covariates())
-    given = grid.listed("grid.n", config.grid.get("n", []))
-    sizes = [whole_number("grid.n", n, 1, MOST_ROWS) for n in given]
+    sizes = sample_sizes(config)
 
     def experiment(n: int, settings: Any) -> Experiment:
         return Experiment(model, n, covariates(n), settings, config.seed, None)

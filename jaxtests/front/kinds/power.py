@@ -30,18 +30,23 @@ class PowerConfig(Config):
     null: dict[str, Any]
 
 
+def sample_sizes(config: Config) -> list[int]:
+    if "n" not in config.grid:
+        raise InputError(
+            "grid.n: this key is required: the sample sizes, such as n = [10, 20, 50]."
+        )
+    return [
+        whole_number("grid.n", n, 1, MOST_ROWS) for n in grid.listed("grid.n", config.grid["n"])
+    ]
+
+
 def _plan(config: PowerConfig, loader: Loader) -> Plan:
     if config.information not in (None, *get_args(InformationKind)):
         raise InputError(
             f"information: {unknown('kind', config.information, get_args(InformationKind))}"
         )
     model, covariates = loader.model(), functools.cache(loader.covariates())
-    if "n" not in config.grid:
-        raise InputError(
-            "grid.n: this key is required: the sample sizes, such as n = [10, 20, 50]."
-        )
-    given = grid.listed("grid.n", config.grid["n"])
-    sizes = [whole_number("grid.n", n, 1, MOST_ROWS) for n in given]
+    sizes = sample_sizes(config)
     parameters = bind_covariates(model, sizes[0], covariates(sizes[0])).bound.parameters
     axes = [Axis("n", sizes, "n", "n"), *grid.model_axes(model, config, parameters, ("n",))]
     null = {name: grid.by_entry(given) for name, given in config.null.items()}

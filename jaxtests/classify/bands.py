@@ -23,7 +23,8 @@ class Bands(NamedTuple):
     def of(means: np.ndarray, roots: list[np.ndarray]) -> "Bands | None":
         """None if some class is too far from the rest to share a centre with them."""
         centre, width = means.mean(0), means.shape[1]
-        uppers, gaps = np.linalg.qr(np.array(roots).mT, mode="r"), (centre - means)[:, :, None]
+        uppers = np.asarray(np.linalg.qr(np.array(roots).mT, mode="r"))
+        gaps = (centre - means)[:, :, None]
         if not (abs(uppers) @ abs(gaps)).max() <= _FARTHEST:
             return None
         whole = np.concatenate([uppers, uppers @ gaps], axis=2)

@@ -98,7 +98,7 @@ def read_events(given: Any, event: Hashable | None) -> tuple[np.ndarray, Hashabl
             f"labels has the values {listing(map(repr, levels))}. Say which one a high score "
             f"points to, as in event={levels[-1]!r}."
         )
-    if event is not None and (np.ndim(event) or event not in levels):
+    if event is not None and (not isinstance(event, Hashable) or event not in levels):
         if isinstance(event, str) and isinstance(levels[0], str):
             raise InputError(unknown("event", event, map(repr, levels)))
         raise InputError(f"event must be {levels[0]!r} or {levels[1]!r}; got {event!r:.60}.")

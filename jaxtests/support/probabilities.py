@@ -30,7 +30,7 @@ def checked_totals(
     if (is_off := abs(totals - 1) > tolerance).any():
         row = int(is_off.argmax())
         raise InputError(
-            f"the probabilities in {whose(row)} sum to {totals[row]:.10g}; they must sum to 1. "
+            f"{whose(row)} sums to {totals[row]:.10g}; probabilities must sum to 1. "
             "Divide by the sum, or add an entry for everything that is left out."
         )
     return totals.reshape(*values.shape[:-1], 1)

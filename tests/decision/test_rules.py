@@ -248,7 +248,7 @@ COIN = [[0.5, 0.5], [0.2, 0.8]]
     [
         (lambda: bayes_rule([[0.5, 0.6], [0.2, 0.8]], "equal"), "sum to 1"),
         (lambda: minimax_rule([[1.5, -0.5], [0.2, 0.8]]), "negative"),
-        (lambda: bayes_rule(COIN, [0.5, 0.6]), "prior sum to 1.1"),
+        (lambda: bayes_rule(COIN, [0.5, 0.6]), "prior sums to 1.1"),
         (lambda: bayes_rule(COIN, [1.5, -0.5]), "negative"),
         (lambda: bayes_rule(COIN, 0.3), "one number for each of 0, 1"),
         (lambda: bayes_rule(N(0), "equal"), "two or more states"),

@@ -225,9 +225,9 @@ def test_a_null_with_many_binding_points_is_proved_optimal():
     [
         ([0.5, 0.6, -0.1], [0.2, 0.3, 0.5], "f0 gives outcome 2 the probability -0.1"),
         ([0.5, 0.5], [0.5, np.nan], "f1 gives outcome 1 .* NaN"),
-        ([0.5, 0.4], [0.5, 0.5], "sum to 0.9; they must sum to 1"),
-        ([0.5, 0.5], [np.inf, 0], "sum to inf"),
-        ([], [], "sum to 0"),
+        ([0.5, 0.4], [0.5, 0.5], "f0 sums to 0.9; probabilities must sum to 1"),
+        ([0.5, 0.5], [np.inf, 0], "sums to inf"),
+        ([], [], "sums to 0"),
         ([0.5, 0.5], [0.2, 0.3, 0.5], "2 outcomes but f1 has 3"),
         ([[0.5, 0.5]], [[0.5, 0.5]], "flat vector"),
         (["a", "b"], [0.5, 0.5], "flat vector"),
@@ -255,7 +255,7 @@ def test_bad_options_are_named():
         (lambda: neyman_pearson(f0, f1).phi(1.5), "whole numbers"),
         (lambda: neyman_pearson([1, 0], [0, 1]).phi(-1), "numbered from 0 to 1"),
         (lambda: least_favourable(f0, f1), "a list or a dict"),
-        (lambda: least_favourable([[1, 0], [1, 1]], [0, 1]), r"nulls\[1\] sum to 2"),
+        (lambda: least_favourable([[1, 0], [1, 1]], [0, 1]), r"nulls\[1\] sums to 2"),
         (lambda: neyman_pearson(*np.full((2, 10**6), 1e-6)).certificate(), "the limits are"),
     ]:
         with pytest.raises(jt.InputError, match=message):

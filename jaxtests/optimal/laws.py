@@ -10,6 +10,7 @@ from scipy import stats
 from jaxtests.base.parameters import SIMPLEX_TOLERANCE
 from jaxtests.optimal.logs import LARGE_SHAPE, gamma_log_tail
 from jaxtests.support.errors import InputError
+from jaxtests.support.probabilities import ROUGH_SUM, checked_totals
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
@@ -65,6 +66,8 @@ class Finite(NamedTuple):
 
 def read_hypotheses(given: Mapping[str, Any]) -> Finite | list[Law]:
     """Check hypotheses, keyed by what a message should call them."""
+    if missing := [name for name, value in given.items() if value is None]:
+        raise InputError(f"{missing[0]} must be given: probabilities, or a SciPy distribution.")
     is_law = [hasattr(value, "cdf") for value in given.values()]
     if not any(is_law):
         return _finite(given)
@@ -93,6 +96,13 @@ def _finite(given: Mapping[str, Any]) -> Finite:
             raise InputError("a hypothesis lists one outcome twice; give each outcome once.")
         outcomes = list(dict.fromkeys(key for table in tables.values() for key in table))
         given = {name: [table.get(key, 0.0) for key in outcomes] for name, table in tables.items()}
+    for name, value in given.items():
+        # Counted values come with the commonest first, which is not the order of a plain vector.
+        if hasattr(value, "iloc") and list(value.index) != list(range(len(value))):
+            raise InputError(
+                f"{name} labels its outcomes, but another hypothesis does not. Give each as a "
+                "Series or a dict, or pass .to_numpy() to pair the outcomes by position."
+            )
     rows = [_probabilities(name, value, outcomes) for name, value in given.items()]
     for name, row in zip(given, rows, strict=True):
         if len(row) != len(rows[0]):
@@ -111,17 +121,9 @@ def _probabilities(name: str, given: Any, outcomes: list[Any] | range | None) ->
             f"is one), or a frozen SciPy distribution such as stats.poisson(5); got {given!r:.60}."
         )
     vector = array.astype(np.float64)
-    if not np.all(vector >= 0):
-        at = int(np.argmin(vector >= 0))
-        raise InputError(
-            f"{name} gives outcome {outcomes[at] if outcomes else at!r} the probability "
-            f"{vector[at]:g}; probabilities cannot be negative or NaN."
-        )
-    if not abs(vector.sum() - 1) <= (1e-6 if array.dtype == np.float32 else SIMPLEX_TOLERANCE):
-        raise InputError(
-            f"the probabilities in {name} sum to {vector.sum():.10g}; they must sum to 1. Divide "
-            "by the sum, or add an outcome for everything that is left out."
-        )
+    # A small level is spent in the tails, so little of them may be missing.
+    tolerance = ROUGH_SUM if array.dtype == np.float32 else SIMPLEX_TOLERANCE
+    checked_totals(vector, name, tolerance, outcomes)
     return vector
 
 

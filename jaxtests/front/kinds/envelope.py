@@ -6,20 +6,20 @@ from typing import Any
 
 import pandas as pd
 
-from jaxtests.front import grid, report
+from jaxtests.front import grid, rejections, report
 from jaxtests.front.config import Config
 from jaxtests.front.grid import Axis
 from jaxtests.front.kinds import Kind, Plan
+from jaxtests.front.kinds.power import sample_sizes
 from jaxtests.front.loading import Loader
 from jaxtests.front.report import Section
-from jaxtests.inference.replicates import MOST_ROWS
 from jaxtests.inference.statistics import TESTS
 from jaxtests.optimal import drawing
 from jaxtests.optimal.envelopes import ENVELOPE, EXACT_TESTS, Comparison, exceeds
 from jaxtests.optimal.points import Grid
 from jaxtests.optimal.simple import Method
 from jaxtests.optimal.simulation import Experiment
-from jaxtests.support.errors import InputError, listing, whole_number
+from jaxtests.support.errors import InputError, listing
 from jaxtests.support.tables import Table, cell
 
 
@@ -35,8 +35,7 @@ class EnvelopeConfig(Config):
 
 def _plan(config: EnvelopeConfig, loader: Loader) -> Plan:
     model, covariates = loader.model(), functools.cache(loader.covariates())
-    given = grid.listed("grid.n", config.grid.get("n", []))
-    sizes = [whole_number("grid.n", n, 1, MOST_ROWS) for n in given]
+    sizes = sample_sizes(config)
 
     def experiment(n: int, settings: Any) -> Experiment:
         return Experiment(model, n, covariates(n), settings, config.seed, None)
@@ -84,16 +83,9 @@ def _columns(comparison: Comparison, index: int) -> dict[str, Any]:
 
 def _summary(axes: list[Axis], title: str, results: pd.DataFrame) -> Table:
     """One row for each cell, with the tests side by side."""
-    first = results[results["test"] == ENVELOPE]
-    columns = {axis.column: first[axis.column].tolist() for axis in axes}
-    columns["measures"] = ["size" if is_size else "power" for is_size in first["null_true"]]
-    for test, rows in results.groupby("test", sort=False):
-        columns[f"{test} (se)"] = [
-            f"{power:.4f} ({se:.4f})" + (f" to {high:.4f}, {failed:,} failed" if failed else "")
-            for power, se, high, failed in zip(
-                rows["power"], rows["se"], rows["power_high"], rows["failed"], strict=True
-            )
-        ]
+    by_test = dict(iter(results.groupby("test", sort=False)))
+    first = by_test[ENVELOPE]
+    columns = rejections.places(axes, first) | rejections.side_by_side(by_test, "power")
     alpha, sizes = first["alpha"].iloc[0], results[results["null_true"]]
     notes = [f"The envelope is the most power that any test of level {alpha:g} can have."]
     if results["se"].any():
@@ -115,7 +107,8 @@ def _sections(axes: list[Axis], results: pd.DataFrame) -> list[Section]:
         curves: Any = panel.assign(value=panel[along])
         drawing.envelope(ax, curves, report.axis_name(along), panel["alpha"].iloc[0])
         # The figure has one legend for all its panels.
-        ax.get_legend().remove()
+        if legend := ax.get_legend():
+            legend.remove()
 
     text = "The best power at each alternative, and how near each test comes."
     for test, rows in results[results["test"] != ENVELOPE].groupby("test", sort=False):

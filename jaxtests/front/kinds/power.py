@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 
-from jaxtests.front import grid, report
+from jaxtests.front import grid, rejections, report
 from jaxtests.front.config import Config, as_list
 from jaxtests.front.grid import Axis
 from jaxtests.front.kinds import Kind, Plan
@@ -30,18 +30,23 @@ class PowerConfig(Config):
     null: dict[str, Any]
 
 
+def sample_sizes(config: Config) -> list[int]:
+    if "n" not in config.grid:
+        raise InputError(
+            "grid.n: this key is required: the sample sizes, such as n = [10, 20, 50]."
+        )
+    return [
+        whole_number("grid.n", n, 1, MOST_ROWS) for n in grid.listed("grid.n", config.grid["n"])
+    ]
+
+
 def _plan(config: PowerConfig, loader: Loader) -> Plan:
     if config.information not in (None, *get_args(InformationKind)):
         raise InputError(
             f"information: {unknown('kind', config.information, get_args(InformationKind))}"
         )
     model, covariates = loader.model(), functools.cache(loader.covariates())
-    if "n" not in config.grid:
-        raise InputError(
-            "grid.n: this key is required: the sample sizes, such as n = [10, 20, 50]."
-        )
-    given = grid.listed("grid.n", config.grid["n"])
-    sizes = [whole_number("grid.n", n, 1, MOST_ROWS) for n in given]
+    sizes = sample_sizes(config)
     parameters = bind_covariates(model, sizes[0], covariates(sizes[0])).bound.parameters
     axes = [Axis("n", sizes, "n", "n"), *grid.model_axes(model, config, parameters, ("n",))]
     null = {name: grid.by_entry(given) for name, given in config.null.items()}
@@ -73,16 +78,8 @@ def _summary(axes: list[Axis], title: str, results: pd.DataFrame) -> Table:
     """One row for each cell and level, with the tests side by side."""
     by_test = {test: results[results["test"] == test] for test in TESTS}
     first = by_test[TESTS[0]]
-    columns = {axis.column: first[axis.column].tolist() for axis in axes}
-    columns["measures"] = ["size" if is_size else "power" for is_size in first["null_true"]]
-    columns["alpha"] = first["alpha"].tolist()
-    for test, rows in by_test.items():
-        columns[f"{test} (se)"] = [
-            f"{rate:.4f} ({se:.4f})" + (f" to {high:.4f}, {failed:,} failed" if failed else "")
-            for rate, se, high, failed in zip(
-                rows["rate"], rows["se"], rows["rate_high"], rows["failed"], strict=True
-            )
-        ]
+    columns = rejections.places(axes, first) | {"alpha": first["alpha"].tolist()}
+    columns |= rejections.side_by_side(by_test, "rate")
     notes = [
         f"Rejection rates over {first['reps'].iloc[0]:,} replicates a cell, "
         "with critical values from chi-square.",

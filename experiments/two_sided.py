@@ -25,7 +25,7 @@ def main(out: Path) -> dict[str, jt.optimal.Envelope]:
             tests=TESTS,
         ),
         "uniform": jt.optimal.envelope(
-            jt.optimal.uniform(),
+            jt.models.uniform(),
             null={"upper": 1.0},
             grid={"upper": np.linspace(0.45, 1.75, 131)},
             n=5,

@@ -55,7 +55,7 @@ def model_findings(probe: Probe, sites: list[Site], reason: str | None) -> Itera
     yield _derivatives(probe)
     if reason is None:
         totals = (
-            Gap(s.law.mass.sum(), np.float64(1), 1e-6, f"{s.where}, over {s.law.support}")
+            Gap(s.law.mass.sum(), np.ones(()), 1e-6, f"{s.where}, over {s.law.support}")
             for s in sites
         )
         yield compare("density totals 1", ("it totals", "not"), [], totals)
@@ -139,16 +139,13 @@ def _sampler(probe: Probe, sites: list[Site], reason: str | None) -> Finding:
         with np.errstate(all="ignore"):
             distance = 2 * special.rel_entr(observed, expected).sum()
         if not special.chdtrc(max(used.sum() - 1, 1), max(distance, 0.0)) > _LEAST_PVALUE:
-            middle = (
-                law.values[np.argsort(law.values)][
-                    np.searchsorted(law.mass[np.argsort(law.values)].cumsum(), law.mass.sum() / 2)
-                ]
-                if len(law.mass)
-                else np.nan
-            )
+            order = np.argsort(law.values)
+            below = np.append(0.0, law.mass[order].cumsum())
+            middle = np.append(np.nan, law.values[order])[np.searchsorted(below, below[-1] / 2)]
             detail = (
-                f"the draws have median {np.median(law.draws):.4g} and the density {middle:.4g}; over "
-                f"{used.sum()} bins G = {distance:.3g}, at {where}. Is a rate taken for a scale?"
+                f"the draws have median {np.median(law.draws):.4g} and the density {middle:.4g}; "
+                f"over {used.sum()} bins G = {distance:.3g}, at {where}. "
+                "Is a rate taken for a scale?"
             )
             return Finding(check, "FAIL", detail)
     return Finding(check, "pass", f"on {len(sites) * DRAWS:,} draws")

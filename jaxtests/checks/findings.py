@@ -31,7 +31,8 @@ def compare(
     check: str, words: tuple[str, str], names: Sequence[str], gaps: Iterable[Gap]
 ) -> Finding:
     """A pass, or the entry that is furthest out. `words` name the two sides."""
-    worst, count, wrong = (1.0, ""), 0, {}
+    worst, count = (1.0, ""), 0
+    wrong: dict[str, None] = {}
     for given, expected, allowed, where in gaps:
         count += 1
         with np.errstate(all="ignore"):
@@ -40,7 +41,7 @@ def compare(
         for at in map(tuple, np.argwhere(excess > 1)):
             entry = ", ".join(names[j] for j in sorted(at))
             wrong[f"({entry})" if len(at) > 1 else entry] = None
-        at = np.unravel_index(excess.argmax(), excess.shape)
+        at = tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
         if excess[at] > worst[0]:
             one, other = given[at], expected[at]
             hints = [

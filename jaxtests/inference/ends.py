@@ -54,7 +54,7 @@ def cutoff(level: float, alternative: str, df_resid: float = np.inf) -> tuple[fl
 
 def interval_method(
     method: Any, calibration: Any, *, is_robust: bool
-) -> tuple[str, Bootstrap | None]:
+) -> tuple[Method, Bootstrap | None]:
     """The method to use, and its bootstrap if it has one. Only Wald's intervals are robust."""
     if method is None:
         method = "bootstrap" if calibration is not None else "wald" if is_robust else "profile"
@@ -67,9 +67,7 @@ def interval_method(
     return method, calibration or Bootstrap(1999) if method == "bootstrap" else None
 
 
-def wald_limits(
-    theta: Array, se: Array, level: float, alternative: str, df_resid: float
-) -> list[Array]:
+def wald_limits(theta: Array, se: Array, level: float, alternative: str, df_resid: float) -> Array:
     cut, sides = cutoff(level, alternative, df_resid)
     return [theta + side * se * (cut if side in sides else np.inf) for side in (-1, 1)]
 

@@ -138,7 +138,7 @@ def _run(
         outcome.flags,
         job.plan.stages if bootstrap is None else ("null", "full"),
         analysis.subject,
-        bootstrap and bootstrap.title,
+        bootstrap.title if bootstrap else None,
         job.clusters is not None,
     )
     return [

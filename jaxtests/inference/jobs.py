@@ -95,10 +95,8 @@ def make_job(
     if clusters is not None and question.information is None:
         # The expected information is the wrong bread when the model is wrong.
         question = question._replace(information="observed")
-    if clusters is not None and tests and clusters.count <= null.count:
-        raise InputError(
-            f"a robust test with {null.count} df needs more clusters or rows than that."
-        )
+    if clusters is not None and tests and clusters.count <= null.df:
+        raise InputError(f"a robust test with {null.df} df needs more clusters or rows than that.")
     methods: tuple[int, ...] = ()
     if ("score" in tests and model.bounds is None) or question.wants_information:
         problem, methods = _information_methods(model, problem, question, dtypes, size)

@@ -30,7 +30,7 @@ class Null(NamedTuple):
     restriction: Restriction | None = None
 
     @property
-    def count(self) -> int:
+    def df(self) -> int:
         """The df, unless entries turn out to be aliased."""
         return (
             int(self.independent.sum()) if self.restriction is None else len(self.restriction.rows)
@@ -133,8 +133,8 @@ def _check_interior(name: str, parameter: Parameter, value: Array, low: Array, h
         if parameter.kind != "positive":
             return
         raise InputError(
-            f"the null {name} = 0 lies on the edge of a positive parameter's range. If the model is "
-            "defined there, declare it with jt.nonnegative."
+            f"the null {name} = 0 lies on the edge of a positive parameter's range. If the model "
+            "is defined there, declare it with jt.nonnegative."
         )
     raise InputError(f"null gives {name} = {value}, but it must be {parameter.requirement()}.")
 

@@ -69,7 +69,7 @@ def _effect(
         noting_idle(job._replace(x=None), y, drawn), alternative, subject.entries
     )
     if dataclasses.replace(reference, side=0, is_mixture=False) != Reference() or (
-        reference.is_mixture and job.null.count > 1
+        reference.is_mixture and job.null.df > 1
     ):
         raise InputError(
             "this null is not regular, so the information does not give its power. Use jt.power "
@@ -91,7 +91,7 @@ def _effect(
     each = float(distance @ np.linalg.solve(slopes @ covariance @ slopes.T, distance))
     direction = -1 if reference.side * distance[0] < 0 else 1
     sides = 1 if reference.side or reference.is_mixture else 2
-    return Effect(direction * each, found.count, sides, probability("alpha", alpha, 0.05))
+    return Effect(direction * each, found.df, sides, probability("alpha", alpha, 0.05))
 
 
 def asymptotic_power(
@@ -207,8 +207,8 @@ def sample_size(
     for _ in range(_MOST_TRIALS):
         if n > MOST_ROWS or n * reps > _MOST_SIMULATED_NUMBERS:
             raise InputError(
-                f"about {n:,} observations are needed, too many to simulate {reps:,} times. At that "
-                "size method='asymptotic' is accurate."
+                f"about {n:,} observations are needed, too many to simulate {reps:,} times. At "
+                "that size method='asymptotic' is accurate."
             )
         study = rates.power(
             model,
@@ -237,8 +237,8 @@ def sample_size(
         guess = guess - n_se / 2 - 0.5 if n == enough else guess + n_se / 2 + 0.5
         n = int(min(max(round(guess), short + 1), enough - 1))
     raise FitError(
-        f"the power did not settle at {target:g}; by n, it was {trials}. Replicates that fail count "
-        "as misses. Look at jt.power at these sizes."
+        f"the power did not settle at {target:g}; by n, it was {trials}. Replicates that fail "
+        "count as misses. Look at jt.power at these sizes."
     )
 
 

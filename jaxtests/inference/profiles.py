@@ -111,16 +111,12 @@ class Profiler:
         scale = np.where(se > 0, se, np.where((guess > 0) & (guess < np.inf), guess, 0.1))
         wanted = self.usable[:, None] & (self.flags != Flag.ALIASED)
         places = [(d, j, s) for d in range(len(se)) for j in entries if wanted[d, j] for s in sides]
-        return np.array(places, int).reshape(-1, 3), [
-            End(
-                *map(float, (self.theta[d, j], scale[d, j])),
-                s,
-                float(ranges[s > 0][d, j]),
-                bool(logged[j]),
-                float(space.start[j] * logged[j]),
-            )
-            for d, j, s in places
-        ]
+        ends = []
+        for d, j, side in places:
+            figures = self.theta[d, j], scale[d, j], ranges[side > 0][d, j], space.start[j]
+            estimate, unit, edge, start = map(float, figures)
+            ends.append(End(estimate, unit, side, edge, bool(logged[j]), start * bool(logged[j])))
+        return np.array(places, int).reshape(-1, 3), ends
 
     def ranges(self) -> list[np.ndarray]:
         """Each entry's lowest and highest possible value, for each data set."""

@@ -247,7 +247,7 @@ class Study(NamedTuple):
             job = job._replace(plan=dataclasses.replace(job.plan, detailed=detailed))
             if job.restarts is not None:
                 simulator = simulator._replace(starts=simulator.starts * np.nan)
-            refitter = bootstrap and self._refitter(job, reference, bootstrap)
+            refitter = self._refitter(job, reference, bootstrap) if bootstrap else None
             for indices in engine.rounds():
                 outcome = run_round(engine, run_tests, job, simulator.lanes, indices)
                 missing = np.isnan(outcome.statistic) | (outcome.status >= FIRST_FAILURE)

@@ -91,9 +91,9 @@ def parse_side(alternative: str) -> int:
 def reference_for(job: Job, alternative: str, entries: list[str]) -> Reference:
     """The asymptotic law of this job's statistics."""
     null, side = job.null, parse_side(alternative)
-    if side and null.count != 1:
+    if side and null.df != 1:
         raise InputError(
-            f"a one-sided test is of one number, and this null has {null.count} df. "
+            f"a one-sided test is of one number, and this null has {null.df} df. "
             "Leave alternative out."
         )
     edges = np.zeros(0) if null.inward is None else null.inward[null.inward != 0]

@@ -27,7 +27,7 @@ class Restarts(NamedTuple):
     places: Array
 
     def start(self, index: Array, space: Space, centre: Array, spread: Array) -> Array:
-        """Across a finite range; otherwise about `centre`, by multiples of `spread` or by factors."""
+        """Across a finite range; else about `centre`, by multiples of `spread` or by factors."""
         place, layout = self.places[index], space.layout
         far = jnp.tan(np.pi * (place - 0.5))
         above = jnp.where(centre > space.low + 1e-50, centre, space.start) - space.low
@@ -51,7 +51,7 @@ def parse_starts(
         points = np.full((whole_number("starts", starts, 1, MOST_STARTS), size), np.nan)
     elif isinstance(starts, list | tuple) and 0 < len(starts) <= MOST_STARTS:
         declared = space.layout.unflatten(space.start)
-        whole = [declared | dict(s) if isinstance(s, Mapping) else s for s in [{}, *starts]]
+        whole = [declared | dict(s) if isinstance(s, Mapping) else s for s in [declared, *starts]]
         points = np.array([parse_point(s, parameters, space.layout, "a start") for s in whole])
     else:
         raise InputError(f"starts must be a number of starts, or a list of dicts; got {starts!r}.")

@@ -41,12 +41,12 @@ class Restriction(NamedTuple):
     def residuals(self, theta: Array) -> Array:
         return self.function(self.layout.unflatten(theta)) - self.target
 
-    def __call__(self, theta: Array) -> Array:
+    def equations(self, theta: Array) -> Array:
         return self.residuals(theta)[self.rows]
 
 
 def with_jacobian(restriction: Restriction, theta: Array) -> tuple[Array, Array]:
-    return restriction(theta), jax.jacfwd(restriction)(theta)
+    return restriction.equations(theta), jax.jacfwd(restriction.equations)(theta)
 
 
 def parse_restriction(null: Callable[..., Any], space: Space) -> Restriction:
@@ -83,7 +83,7 @@ def parse_restriction(null: Callable[..., Any], space: Space) -> Restriction:
 def _generic_slopes(restriction: Restriction, space: Space) -> Array:
     theta = space.scattered(np.cos(2.4 * np.arange(space.layout.size) + 1))
     chart = space.chart(theta, np.zeros(len(theta), bool))
-    return chart.pull(jax.jacfwd(restriction)(theta))
+    return chart.pull(jax.jacfwd(restriction.equations)(theta))
 
 
 class Surface(NamedTuple):

@@ -33,10 +33,10 @@ class Outcome(NamedTuple):
     theta: Array
     loglik: Array
     flags: Array
-    #: In a detailed plan: which side of a 1-df null each test points to, and where the null fit
-    #: stopped, which is finite even if its estimate is not.
-    sign: Array | None
-    null_point: Array | None
+    #: Only in a detailed plan: which side of a 1-df null each test points to, and where the null
+    #: fit stopped, which is finite even if its estimate is not.
+    sign: Array
+    null_point: Array
 
 
 def applicable(job: Job) -> tuple[str, ...]:
@@ -50,7 +50,7 @@ def run_tests(job: Job, lane: Lane) -> Outcome:
     fits, null, space = estimate(job, lane), job.null, job.problem.space
     last, wanted = fits[job.plan.stages[-1]], set(job.plan.tests) & set(applicable(job))
     tested = null.independent & (last.flags != Flag.ALIASED)
-    df = tested.sum() if null.restriction is None else jnp.array(null.count)
+    df = tested.sum() if null.restriction is None else jnp.array(null.df)
     absent = jnp.array(np.nan), jnp.array(int(Status.NOT_APPLICABLE)), jnp.zeros(())
     results, method = dict.fromkeys(job.plan.tests, absent), jnp.array(-1)
     if "lr" in wanted:
@@ -105,7 +105,7 @@ def _own_scale(fit: Estimate, point: Array) -> Array:
 def _distance(job: Job, fit: Estimate, tested: Array) -> Array:
     """How far a fit is from the null, in the tested entries or in the null's equations."""
     if job.null.restriction is not None:
-        return job.null.restriction(_own_scale(fit, fit.point.theta))
+        return job.null.restriction.equations(_own_scale(fit, fit.point.theta))
     null = job.null.values if fit.basis is None else fit.basis.inverse @ job.null.values
     return jnp.where(tested, fit.point.theta - null, 0.0)
 
@@ -113,7 +113,7 @@ def _distance(job: Job, fit: Estimate, tested: Array) -> Array:
 def _slopes(job: Job, fit: Estimate) -> Array:
     restriction = job.null.restriction
     assert restriction is not None
-    return jax.jacfwd(lambda at: restriction(_own_scale(fit, at)))(fit.point.theta)
+    return jax.jacfwd(lambda at: restriction.equations(_own_scale(fit, at)))(fit.point.theta)
 
 
 def _squared(job: Job, fit: Estimate, distance: Array, covariance: Array, tested: Array) -> Tree:

@@ -30,10 +30,10 @@ def calibrate_by_weights(
     """`observed` and `x` have a leading axis of one data set."""
     job, reference, reps = refitter.job, refitter.reference, refitter.bootstrap.reps
     is_regular = not (reference.obstacle or reference.is_mixture or reference.df_factor > 1)
-    if len(observed.df) > 1 or job.null.count != 1 or not is_regular or job.clusters is not None:
+    if len(observed.df) > 1 or job.null.df != 1 or not is_regular or job.clusters is not None:
         raise InputError(
-            "importance sampling is for one data set and a null with 1 df inside its range, without "
-            "robust. Leave importance out, and raise reps."
+            "importance sampling is for one data set and a null with 1 df inside its range, "
+            "without robust. Leave importance out, and raise reps."
         )
     (null,), (values,) = refitter.truths(observed), refitter.values(observed)
 
@@ -72,7 +72,8 @@ def calibrate_by_weights(
             break
         reached = bars
 
-    sums, kept = np.zeros((6, len(values))), []
+    sums = np.zeros((6, len(values)))
+    kept: list[Tree] = []
     for outcome, log_weights in weighted(points, reps, 0, progress):
         exceeds, drawn = refitter.exceeds(outcome, values)
         weights, failed = np.exp(log_weights)[:, None], np.isnan(drawn)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtests import samplers
 from jaxtests.base.elementary import exp, log, log1p, polynomial
 from jaxtests.base.model import Model, Support
-from jaxtests.base.parameters import nonnegative, positive, real
+from jaxtests.base.parameters import interval, nonnegative, positive, real
 from jaxtests.base.runtime import Array
 from jaxtests.base.space import Params
 from jaxtests.base.special import HALF_LOG_TWO_PI, gammaln, log1p_ratio, log_rising, trigamma
@@ -240,4 +240,20 @@ _UNIFORM = Family(
     draw=lambda key, shape, upper: upper * samplers.uniform(key, shape),
     start=lambda y, weights: {"upper": y.max()},
     bounds=lambda y: {"upper": (y.max(), np.inf)},
+)
+
+
+def shifted_exponential(*, rate: float = 1.0) -> Model:
+    """`shift` plus an exponential wait with mean `1 / rate`. Its LR test is like the uniform's."""
+    return _SHIFTED_EXPONENTIAL.model(rate=rate)
+
+
+_SHIFTED_EXPONENTIAL = Family(
+    "shifted_exponential",
+    {"shift": interval(0.0, -np.inf, np.inf), "rate": positive()},
+    Support(),
+    logpdf=lambda y, shift, rate: jnp.where(y >= shift, log(rate) - rate * (y - shift), -np.inf),
+    draw=lambda key, shape, shift, rate: shift - log(samplers.uniform(key, shape)) / rate,
+    start=lambda y, weights, rate: {"shift": y.min()},
+    bounds=lambda y: {"shift": (-np.inf, y.min())},
 )

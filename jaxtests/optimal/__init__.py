@@ -6,7 +6,6 @@ from jaxtests.optimal.envelopes import Envelope, envelope
 from jaxtests.optimal.exact import MostPowerful
 from jaxtests.optimal.karlin_rubin import UniformlyBest, ump
 from jaxtests.optimal.monotone import MonotoneRatio, monotone_ratio
-from jaxtests.optimal.moving import shifted_exponential, uniform
 from jaxtests.optimal.planning import sample_size
 from jaxtests.optimal.programs import Certificate
 from jaxtests.optimal.simple import neyman_pearson
@@ -27,9 +26,7 @@ __all__ = [
     "monotone_ratio",
     "neyman_pearson",
     "sample_size",
-    "shifted_exponential",
     "two_binomial",
     "two_poisson",
     "ump",
-    "uniform",
 ]

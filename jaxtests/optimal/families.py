@@ -102,7 +102,7 @@ _REDUCTIONS: dict[tuple[str, ...], Reduction] = {
 
 AVAILABLE = (
     "bernoulli(), binomial(trials), poisson(), normal(), exponential() and the rate of "
-    "gamma(shape=...) in jt.models, and uniform() and shifted_exponential() in jt.optimal"
+    "gamma(shape=...), uniform() and shifted_exponential() in jt.models"
 )
 
 

@@ -158,6 +158,8 @@ def test_a_declared_moving_support_is_bootstrapped():
     )
     test = jt.lr_test(model, [1.5, 2.0, 1.7, 3.1], null={"shift": 1.0})
     assert test.pvalue == pytest.approx(np.exp(-2), abs=4 * test.pvalue_se)
+    built_in = jt.lr_test(jt.models.shifted_exponential(), [1.5, 2.0, 1.7, 3.1], null={"shift": 1})
+    assert built_in.pvalue == pytest.approx(np.exp(-2))
 
 
 BINS = np.linspace(0, 1, 20)

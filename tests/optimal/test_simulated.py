@@ -5,14 +5,8 @@ import pytest
 from scipy import stats
 
 import jaxtests as jt
-from jaxtests.optimal import (
-    envelope,
-    least_favourable,
-    monotone_ratio,
-    neyman_pearson,
-    ump,
-    uniform,
-)
+from jaxtests.models import uniform
+from jaxtests.optimal import envelope, least_favourable, monotone_ratio, neyman_pearson, ump
 
 REPS = 20_000
 CAUCHY, NORMAL = jt.models.cauchy(scale=1.0), jt.models.normal(sd=1.0)

@@ -8,16 +8,8 @@ from scipy import optimize, stats
 
 import jaxtests as jt
 from jaxtests import models
-from jaxtests.optimal import (
-    envelope,
-    neyman_pearson,
-    sample_size,
-    shifted_exponential,
-    two_binomial,
-    two_poisson,
-    ump,
-    uniform,
-)
+from jaxtests.models import shifted_exponential, uniform
+from jaxtests.optimal import envelope, neyman_pearson, sample_size, two_binomial, two_poisson, ump
 
 SIDES = ["less", "greater", "two-sided"]
 N = 7

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 import jaxtests as jt
-from jaxtests.optimal import neyman_pearson, shifted_exponential, two_poisson, ump, uniform
+from jaxtests.models import shifted_exponential, uniform
+from jaxtests.optimal import neyman_pearson, two_poisson, ump
 
 POISSON, NORMAL = jt.models.poisson(), jt.models.normal(sd=1.0)
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from jaxtests.base.blocks import block_gram
 from jaxtests.base.likelihood import Point
-from jaxtests.base.linalg import invert, root_of
+from jaxtests.base.linalg import diagonal, invert, root_of
 from jaxtests.base.matrix import Matrix
 from jaxtests.base.newton import Solution, nowhere
+from jaxtests.base.runtime import Array, module_of
 from jaxtests.base.status import Status
 from jaxtests.inference.linear.estimate import Estimate
 from jaxtests.inference.linear.objective import Objective, final_theta
@@ -25,6 +26,12 @@ from jaxtests.support.errors import FitError
 # highest leverage; for the others it is approximated, which changes only the path to the maximum.
 _EXACT_ROWS = 256
 _PASSES = 500
+
+
+def log_jeffreys(information: Array, pivots: Array) -> Array:
+    """Jeffreys' prior, log|I| / 2, from the pivots that `invert` gives; on the host or traced."""
+    xp = module_of(information)
+    return (xp.log(pivots).sum() + xp.log(diagonal(information)).sum()) / 2
 
 
 def solve_penalised(design: Matrix, response: Response) -> Estimate:
@@ -119,10 +126,9 @@ def _penalised(objective: Objective, theta: np.ndarray) -> Point:
     whitened, sloped = whiten @ rows, rows * first[top]
     pairs = sloped @ np.square(whitened.T @ whitened) @ sloped.T / 2
     (single,) = matrix.total(lambda block, rows: (block_gram(block, curvature[rows]),))
-    log_determinant = np.log(pivots).sum() + np.log(information.diagonal()).sum()
     return Point(
         theta,
-        plain.value + log_determinant / 2 / scale,
+        plain.value + log_jeffreys(information, pivots) / scale,
         plain.gradient + gradient / 2 / scale,
         plain.information + (single + pairs) / scale,
     )

@@ -25,7 +25,7 @@ def main(out: Path) -> bayes.BayesFactor:
     sizes, grid, pvalue = 10 ** np.arange(7), np.geomspace(1, 1e6, 200), 2 * stats.norm.sf(Z)
     factors = factor_at(sizes)
     frame = factors.to_frame().assign(pvalue=pvalue).set_axis(sizes).rename_axis("n")
-    print(frame)
+    print(frame.to_string())
     figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.2), layout="constrained")
     null = factor_at(grid).posterior_h0()
     left.plot(grid, null, color=plots.colour(0), label="probability of the null, from even odds")

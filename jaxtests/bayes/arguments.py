@@ -8,8 +8,8 @@ import numpy as np
 from jaxtests.decision.arguments import numeric_array
 from jaxtests.support.errors import InputError, unknown
 
-#: Up to here a count and its neighbour differ in float64, with digits to spare.
-MOST_COUNT = 1e15
+#: A log Bayes factor is a difference of terms as large as the count, so here 3 decimals are left.
+MOST_COUNT = 1e12
 
 _SIGNS = {"two-sided": 0, "greater": 1, "less": -1}
 
@@ -42,7 +42,7 @@ def positive(name: str, given: Any) -> np.ndarray:
 def counts(name: str, given: Any, least: int = 0) -> np.ndarray:
     values = floats(name, given)
     good = (values >= least) & (values <= MOST_COUNT) & (values == np.floor(values))
-    return require(name, values, good, f"a whole number from {least} to 1e15")
+    return require(name, values, good, f"a whole number from {least} to 1e12")
 
 
 def chances(name: str, given: Any) -> np.ndarray:

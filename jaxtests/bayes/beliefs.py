@@ -113,7 +113,9 @@ class Belief(Tabular):
     def table(self) -> Table:
         count, cases = len(self.hypotheses), self.log_probability.shape[:-1]
         axes = np.indices(cases).reshape(len(cases), -1) if cases else ()
-        columns = {f"axis {i}": index.repeat(count) for i, index in enumerate(axes)} | {
+        columns = {
+            "case" + f" {i}" * (len(cases) > 1): index.repeat(count) for i, index in enumerate(axes)
+        } | {
             "hypothesis": list(self.hypotheses) * int(np.prod(cases)),
             "probability": self.probability.ravel(),
             "odds": self.odds.ravel(),

@@ -44,15 +44,13 @@ class _Conjugate(Prior):
     def plot(self, ax: Any = None) -> Any:
         """The density, of at most 20 members of a batch."""
         ax, law = plots.new_axes() if ax is None else ax, self.law
-        shape = np.shape(law.median())
         low, high = law.ppf(0.001), law.ppf(0.999)
         grid = np.linspace(low, high, 400)
         grid, heights = grid.reshape(400, -1), law.pdf(grid).reshape(400, -1)
         for i in range(min(grid.shape[1], _MOST_DRAWN)):
-            name = f"entry {i}" if shape else self.title
-            ax.plot(grid[:, i], heights[:, i], color=plots.colour(i), label=name)
-        ax.set(xlabel="parameter", ylabel="density", ylim=(0, None))
-        return plots.finish(ax)
+            ax.plot(grid[:, i], heights[:, i], color=plots.colour(i), label=f"entry {i}")
+        ax.set(title=self.title, xlabel="parameter", ylabel="density", ylim=(0, None))
+        return plots.finish(ax, legend=grid.shape[1] > 1)
 
 
 def _moments(y: Any) -> tuple[int, Array, Array]:
@@ -156,7 +154,11 @@ class Normal(priors.Normal, _Conjugate):
         """After observations that have this `sd` about the mean."""
         (n, mean, squares), noise = _moments(y), positive("sd", sd)
         together(**self.numbers, observations=mean, noise=noise)
-        weight, gap = (noise / self.sd) ** 2, mean - self.mean
+        narrowing = np.asarray(noise / self.sd)
+        require(
+            "sd over the prior's", narrowing, abs(np.log10(narrowing)) < 100, "from 1e-100 to 1e100"
+        )
+        weight, gap = narrowing**2, mean - self.mean
         misfit = (squares + n * weight / (n + weight) * gap**2) / noise**2
         gain = -n * (np.log(noise) + HALF_LOG_TWO_PI) - (np.log1p(n / weight) + misfit) / 2
         centre = (weight * self.mean + n * mean) / (n + weight)

@@ -58,7 +58,7 @@ class Equivalence(Tabular):
         return Table(
             f"Equivalence within {self.margins[0]:g} to {self.margins[1]:g}, alpha {self.alpha:g}",
             {name: [getattr(self, name)] for name in names},
-            [f"The effect {verdict} the margins. The interval is {1 - 2 * self.alpha:.4g}."],
+            [f"The effect {verdict} the margins. Its interval is {100 - 200 * self.alpha:g}%."],
         )
 
     def plot(self, ax: Any = None) -> Any:

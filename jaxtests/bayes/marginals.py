@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from scipy.special import logsumexp
 
@@ -15,9 +16,9 @@ from jaxtests.base.runtime import Array, is_tracing
 from jaxtests.base.status import Status
 from jaxtests.bayes.coordinates import Line
 from jaxtests.bayes.factors import BayesFactor
-from jaxtests.bayes.importance import FEWEST_EFFECTIVE, HEAVIEST_TAIL, Peak, integrate
+from jaxtests.bayes.importance import FEWEST_EFFECTIVE, HEAVIEST_TAIL, Integrand, Peak, integrate
 from jaxtests.inference.analysis import Analysis, prepare
-from jaxtests.inference.estimation import Job, Lane, rows_of
+from jaxtests.inference.estimation import Job, Lane, localised, rows_of
 from jaxtests.inference.jobs import Question
 from jaxtests.inference.modes import Mode, find_mode, penalty_of, with_penalty
 from jaxtests.inference.null import Null, NullSpec, parse_null
@@ -95,6 +96,9 @@ def bayes_factor(
             )
     full = _marginal(analysis, penalty, analysis.job.null, draws, seed)
     reduced = _marginal(analysis, penalty, point, draws, seed)
+
+    if full.log_marginal == reduced.log_marginal == -np.inf:
+        raise InputError("the data are impossible under both the null and the prior.")
 
     def widened(factor: float) -> float:
         terms = tuple(
@@ -181,8 +185,19 @@ def _require_proper(analysis: Analysis, penalty: Penalty, tested: np.ndarray) ->
             )
 
 
+def _line_within_support(analysis: Analysis, null: Null) -> Line | None:
+    """Where a support moves, the data narrow the ranges. None if that leaves nothing possible."""
+    problem, rows = analysis.job.problem, rows_of(analysis.job, analysis.lane)
+    space = jax.device_get(problem.allowed_by(rows).space)
+    excluded = (null.values < space.low) & (space.low > problem.space.low)
+    excluded |= (null.values > space.high) & (space.high < problem.space.high)
+    if np.where(null.fixed, excluded, space.low >= space.high).any():
+        return None
+    return Line(space, null.fixed, null.values)
+
+
 def _log_joint(shared: tuple[Job, Lane], theta: Array) -> Array:
-    job, lane = shared
+    job, lane = localised(*shared), shared[1]
     loglik = likelihood_of(job.problem, rows_of(job, lane)).value(theta)
     return loglik + penalty_of(job).log_density(theta, job.null.fixed)
 
@@ -190,12 +205,16 @@ def _log_joint(shared: tuple[Job, Lane], theta: Array) -> Array:
 def _marginal(analysis: Analysis, penalty: Penalty, null: Null, draws: int, seed: int) -> Marginal:
     draws = whole_number("draws", draws, 1000, 10**7)
     rng = np.random.default_rng(stream(seed, null.fixed))
-    analysis = with_penalty(analysis._replace(job=analysis.job._replace(null=null)), penalty)
-    job, line = analysis.job, Line(penalty.space, null.fixed, null.values)
+    lane = analysis.lane._replace(pinned=np.where(null.fixed, null.values, np.nan))
+    analysis = with_penalty(analysis._replace(lane=lane), penalty)
+    title = f"{analysis.subject.model}: marginal likelihood, n = {analysis.subject.nobs:,}"
+    if (line := _line_within_support(analysis, null)) is None:
+        return Marginal(-np.inf, 0.0, -np.inf, np.inf, 0, title)
+    job = analysis.job
     masses = np.concatenate(
         [_log_masses(penalty, t)[~null.fixed[t.entries]] for t in penalty.terms]
     )
-    log_mass, shared = masses[np.isfinite(masses)].sum(), (job, analysis.lane)
+    log_mass, shared = masses[np.isfinite(masses)].sum(), (job, lane)
     seen: list[tuple[float, float]] = []
 
     @np.errstate(all="ignore")
@@ -210,25 +229,13 @@ def _marginal(analysis: Analysis, penalty: Penalty, null: Null, draws: int, seed
         seen.append((logs.max(), logs[blurred].max(initial=-np.inf)))
         return logs
 
-    title = f"{analysis.subject.model}: marginal likelihood, n = {analysis.subject.nobs:,}"
     if not line.size:
-        exact = float(integrand(np.zeros((1, 0)))[0])
+        exact = float(run_one(_log_joint, shared, null.values))
+        if not exact < np.inf:
+            raise FitError(f"the log-likelihood at the null is {exact}; guard logpdf's log and /.")
         return Marginal(exact, 0.0, exact, np.inf, 1, title)
 
-    def peak_at(mode: Mode) -> Peak:
-        centre, slopes = line.of(mode.theta[0]), line.slopes(mode.theta[0])
-        return Peak.at(centre, slopes @ mode.cov @ slopes.T, integrand(centre[None])[0])
-
-    if (mode := analysis.run(find_mode)).status[0] != Status.OK:
-        refuse(analysis, mode)
-    peaks = [peak_at(mode)]
-    for start in line.back(_other_starts(peaks[0], rng))[0]:
-        mode = Mode(
-            *map(np.asarray, run_one(find_mode, job, shared[1]._replace(starts=start[None])))
-        )
-        centre = line.of(mode.theta)
-        if mode.status[0] == Status.OK and min(peak.distance(centre)[0] for peak in peaks) > 0.01:
-            peaks.append(peak_at(mode))
+    peaks = _find_peaks(analysis, line, integrand, rng)
     with np.errstate(all="ignore"):
         found = integrate(integrand, peaks, draws, rng)
     highest, at_edge = np.max(seen, 0)
@@ -247,6 +254,29 @@ def _marginal(analysis: Analysis, penalty: Penalty, null: Null, draws: int, seed
         )
     laplace = float(logsumexp([peak.log_mass for peak in peaks]))
     return Marginal(found.log_value, found.se, laplace, found.effective_draws, len(peaks), title)
+
+
+def _find_peaks(
+    analysis: Analysis, line: Line, integrand: Integrand, rng: np.random.Generator
+) -> list[Peak]:
+    """Laplace's approximation at each mode that some start leads to."""
+    job, lane = analysis.job, analysis.lane
+
+    def peak_at(mode: Mode) -> Peak:
+        centre, slopes = line.of(mode.theta[0]), line.slopes(mode.theta[0])
+        return Peak.at(centre, slopes @ mode.cov @ slopes.T, integrand(centre[None])[0])
+
+    if (mode := analysis.run(find_mode)).status[0] != Status.OK:
+        refuse(analysis, mode)
+    if np.isnan(mode.theta).any():
+        raise FitError("the posterior is improper: aliased coefficients need a proper prior.")
+    peaks = [peak_at(mode)]
+    for start in line.back(_other_starts(peaks[0], rng))[0]:
+        mode = jax.device_get(run_one(find_mode, job, lane._replace(starts=start[None])))
+        centre = line.of(mode.theta)
+        if mode.status[0] == Status.OK and min(peak.distance(centre)[0] for peak in peaks) > 0.01:
+            peaks.append(peak_at(mode))
+    return peaks
 
 
 def _other_starts(peak: Peak, rng: np.random.Generator) -> np.ndarray:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from jaxtests.bayes.arguments import finite
 from jaxtests.bayes.effects import Effects, Equivalence, two_means, two_proportions
 from jaxtests.bayes.factors import BayesFactor
 from jaxtests.bayes.proportions import two_proportion_factor
@@ -85,13 +86,13 @@ def ab_summary(
         raise InputError("give successes and trials (and a prior, if any); or values alone.")
     if not is_labelled(given) or len(arms := tuple(given.keys())) != 2:
         raise InputError("give a dict of two arms, control first, such as {'a': 911, 'b': 968}.")
-    pair = in_order(given, arms[::-1], "the arms")
     if is_counted:
-        sizes = in_order(trials, arms, "trials")
+        pair, sizes = [given[arm] for arm in arms[::-1]], in_order(trials, arms, "trials")
         sizes = sizes[::-1] if hasattr(sizes, "__len__") else sizes
         effects = two_proportions(pair, sizes, level=level)
         factor = two_proportion_factor(pair, sizes, prior=prior)
     else:
+        pair = [finite(f"values[{arm!r}]", given[arm]) for arm in arms[::-1]]
         effects, factor = two_means(*pair, level=level), jzs_from_data(*pair, scale=scale)
         factor = dataclasses.replace(factor, title=f"{factor.title}; variances taken as equal")
     return AbSummary(arms, effects, factor, None if margin is None else effects.equivalence(margin))

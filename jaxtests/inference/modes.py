@@ -1,7 +1,5 @@
 """The kernel that finds a posterior mode: the one solver, on the log-likelihood plus a penalty."""
 
-import dataclasses
-from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -10,24 +8,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtests.base.data import Rows
 from jaxtests.base.likelihood import Point, likelihood_of
-from jaxtests.base.linalg import diagonal, invert
 from jaxtests.base.model import Function
-from jaxtests.base.newton import first_that_holds, maximise, newton_direction, nowhere
+from jaxtests.base.newton import maximise, newton_direction, nowhere
+from jaxtests.base.problem import Problem, Traits
 from jaxtests.base.runtime import Array, Tree
 from jaxtests.base.space import Space
 from jaxtests.base.status import Status
 from jaxtests.inference.analysis import Analysis
-from jaxtests.inference.estimation import Estimate, Flag, Job, Lane, _conclude, rows_of
-from jaxtests.inference.expectation import Request, information_by
-from jaxtests.inference.linear.firth import log_jeffreys
+from jaxtests.inference.basis import maximise_rebased
+from jaxtests.inference.estimation import (
+    Estimate,
+    Flag,
+    Job,
+    Lane,
+    _best_start,
+    conclude,
+    localised,
+    rows_of,
+    stage_starts,
+)
+from jaxtests.inference.jeffreys import jeffreys_at
+from jaxtests.inference.orthants import Evaluate, lasso, tilted
 from jaxtests.inference.penalties import Penalty, log_stretch
-
-Evaluate = Callable[[Array], Point]
-
-# An entry leaves its kink if it would move by this many standard errors.
-_LEAST_PULL = 1e-6
 
 
 class Carrier(eqx.Module):
@@ -65,21 +68,26 @@ class Mode(NamedTuple):
 
 
 def find_mode(job: Job, lane: Lane) -> Mode:
-    """The mode over the entries that `job.null` leaves free."""
+    """The mode over the entries that are not pinned."""
+    job = localised(job, lane)
     problem, rows, penalty = job.problem, rows_of(job, lane), penalty_of(job)
-    found, sides, shrunk = _search(*lax.stop_gradient((job, lane)))
+    found, (places, rates) = _search(*lax.stop_gradient((job, lane))), penalty.kinks()
     theta, cov, reached = found.theta, found.covariance, found.point.theta
-    regular = (found.flags == Flag.NONE) & ~shrunk
+    if found.basis is not None:
+        reached, cov = found.basis.matrix @ reached, found.basis.matrix @ cov @ found.basis.matrix.T
+    ordinary = found.flags == Flag.NONE
+    shrunk = ordinary & (rates > 0) & (theta == places) & (not penalty.on_line)
+    regular = ordinary & ~shrunk
     if job.plan.traced:
-        places, rates = penalty.kinks()
-        evaluate = _tilted(_smooth_part(job, lane), -rates * sides, places)
+        evaluate = tilted(_smooth_part(job, lane), -rates * jnp.sign(reached - places), places)
         reached = jnp.where(shrunk, places, reached)
         reached, cov = _step_again(evaluate, problem.space, reached, ~regular)
-        theta = jnp.where((found.flags == Flag.NONE) & jnp.isfinite(theta), reached, theta)
-    invalid = ~rows.valid(problem.support) | problem.misindexed(found.point.theta, rows).any()
+        theta = jnp.where(ordinary & jnp.isfinite(theta), reached, theta)
+    invalid = ~rows.valid(problem.support)
+    invalid |= problem.misindexed(lax.stop_gradient(reached), rows).any()
     status = jnp.where(invalid, int(Status.INVALID_DATA), found.status)
     if penalty.is_jeffreys:
-        log_prior = _jeffreys(job, lane, rows, reached)
+        log_prior = jeffreys_at(job, lane, reached)
     else:
         log_prior = penalty.log_density(reached, job.null.fixed)
     cov = jnp.where(regular[:, None] & regular, cov, np.nan)
@@ -87,41 +95,54 @@ def find_mode(job: Job, lane: Lane) -> Mode:
     return Mode(theta[None], status[None], cov, loglik, log_prior, found.flags, shrunk)
 
 
-def _search(job: Job, lane: Lane) -> tuple[Estimate, Array, Array]:
-    """The mode; each entry's side of its Laplace prior's kink; and which lie on their kinks."""
-    space, fixed, penalty = job.problem.space, job.null.fixed, penalty_of(job)
-    start = lane.starts[0]
-    start = jnp.where(jnp.isnan(start), job.problem.first_guess(rows_of(job, lane)), start)
+def _search(job: Job, lane: Lane) -> Estimate:
+    space, penalty = job.problem.space, penalty_of(job)
+    (start,), (fixed,) = stage_starts(job, lane)
     # The likelihood's own start may lie on an edge at which the prior is 0.
-    inside = (start > space.low) & (start < space.high)
-    start = jnp.where(inside, start, space._replace(inset=0.01).confine(start))
-    start, evaluate = space.pin(start, fixed, job.null.values), _smooth_part(job, lane)
-    if penalty.lasso and not penalty.on_line:
-        return _lasso(job, evaluate, start)
-    found = _conclude(space, maximise(evaluate, space, start, fixed, job.stopping), fixed, None)
-    return found, jnp.zeros(len(start)), jnp.zeros(len(start), bool)
+    low, high = space.walls()
+    inside = (start > low) & (start < high)
+    start = space.pin(
+        jnp.where(inside, start, space._replace(inset=0.01).confine(start)), fixed, start
+    )
+
+    def one_fit(rival: Point, start: Array, fixed: Array) -> tuple[Point, Estimate]:
+        if penalty.lasso and not penalty.on_line:
+            return rival, lasso(job, _smooth_part(job, lane), start, *penalty.kinks())
+        if job.plan.rebased and not penalty.is_jeffreys:
+            given = _shared_out(job, lane), rows_of(job, lane), start, fixed, job.null, job.stopping
+            solution, basis = maximise_rebased(*given)
+            return rival, conclude(space, solution, fixed, basis)
+        solution = maximise(_smooth_part(job, lane), space, start, fixed, job.stopping)
+        return rival, conclude(space, solution, fixed, None)
+
+    if job.restarts is None:
+        return one_fit(nowhere(start), start, fixed)[1]
+    return _best_start(job, one_fit, nowhere(start), start, fixed)[1]
+
+
+def _smooth_prior(job: Job, lane: Lane, theta: Array) -> Array:
+    """The log of the prior, without the kinks of Laplace's."""
+    penalty, fixed = penalty_of(job), job.null.fixed
+    if penalty.is_jeffreys:
+        return jeffreys_at(job, lane, theta)
+    value = penalty.log_density(theta, fixed, kinks=False)
+    if not penalty.on_line:
+        return value
+    # This mode only centres a proposal, which needs curvature: round the kinks off.
+    places, rates = penalty.kinks()
+    value -= (jnp.sqrt(1 + ((theta - places) * rates) ** 2) - 1) @ (1.0 - fixed)
+    return value + log_stretch(job.problem.space, theta, fixed)
 
 
 def _smooth_part(job: Job, lane: Lane) -> Evaluate:
-    """The log-posterior and its derivatives, without the kinks of Laplace priors."""
-    rows, penalty, fixed = rows_of(job, lane), penalty_of(job), job.null.fixed
-    likelihood = likelihood_of(job.problem, rows)
-
-    def log_prior(theta: Array) -> tuple[Array, Array]:
-        if penalty.is_jeffreys:
-            return (_jeffreys(job, lane, rows, theta),) * 2
-        value = penalty.log_density(theta, fixed, kinks=False)
-        if penalty.on_line:
-            # This mode only centres a proposal, which needs curvature: round the kinks off.
-            places, rates = penalty.kinks()
-            value -= (jnp.sqrt(1 + ((theta - places) * rates) ** 2) - 1) @ (1.0 - fixed)
-            value += log_stretch(penalty.space, theta, fixed)
-        return value, value
+    """The log-likelihood plus that, and the derivatives of their sum."""
+    likelihood = likelihood_of(job.problem, rows_of(job, lane))
+    # Reverse mode cannot pass through the loops that find an expected information.
+    derivative = jax.jacfwd if penalty_of(job).is_jeffreys else jax.grad
 
     def slope(theta: Array) -> tuple[Array, tuple[Array, Array]]:
-        # Reverse mode cannot pass through the loops that find an expected information.
-        derivative = jax.jacfwd if penalty.is_jeffreys else jax.grad
-        gradient, value = derivative(log_prior, has_aux=True)(theta)
+        both = derivative(lambda at: (_smooth_prior(job, lane, at),) * 2, has_aux=True)
+        gradient, value = both(theta)
         return gradient, (value, gradient)
 
     def evaluate(theta: Array) -> Point:
@@ -134,98 +155,15 @@ def _smooth_part(job: Job, lane: Lane) -> Evaluate:
     return evaluate
 
 
-def _jeffreys(job: Job, lane: Lane, rows: Rows, theta: Array) -> Array:
-    problem, size = job.problem, len(theta)
-    # Only a canonical model's expected information is read from the point.
-    point = likelihood_of(problem, rows).at(theta) if problem.traits.canonical else nowhere(theta)
-    request = Request(problem, rows, point, jnp.ones(size, bool), lane.seed, job.draws)
-    information, method = information_by(dataclasses.replace(job.plan, traced=False), request)
-    # The last entry of each simplex follows from the others.
-    moves = np.eye(size)
-    for members in problem.space.layout.simplices:
-        moves[np.flatnonzero(members)[-1]] -= members
-    moves = moves[:, moves.any(0)]
-    information = moves.T @ information @ moves
-    pivots = invert(information, np.ones(len(information), bool)).pivots
-    return jnp.where(method >= 0, log_jeffreys(information, pivots), np.nan)
+def _shared_out(job: Job, lane: Lane) -> Problem:
+    """A model in which each row bears a share of the prior, for the orthogonal-basis rescue."""
+    problem = job.problem
 
+    def logpdf(params: Tree, *row: Tree) -> Array:
+        log_prior = _smooth_prior(job, lane, problem.space.layout.flatten(params))
+        return problem.logpdf(params, *row) + log_prior / job.weights.sum()
 
-def _tilted(evaluate: Evaluate, slopes: Array, origin: Array) -> Evaluate:
-    def tilted(theta: Array) -> Point:
-        point = evaluate(theta)
-        value = point.value + slopes @ (theta - origin)
-        return point._replace(value=value, gradient=point.gradient + slopes)
-
-    return tilted
-
-
-class _Orthant(NamedTuple):
-    #: The side of its kink that each entry keeps to; 0 holds it there.
-    sides: Array
-    theta: Array
-    found: Estimate
-    rounds: Array
-    is_over: Array
-
-
-def _lasso(job: Job, evaluate: Evaluate, start: Array) -> tuple[Estimate, Array, Array]:
-    """On one side of each kink the penalty is linear, and the kink is one of the solver's bounds.
-
-    Each round frees the entries that are pulled off their kinks hardest, so the posterior rises.
-    """
-    space, size = job.problem.space, len(start)
-    places, rates = penalty_of(job).kinks()
-    kinked = (rates > 0) & (places > space.low) & (places < space.high)
-    # A kink outside the range leaves the whole range on one side of it.
-    outer = jnp.where(kinked, 0.0, jnp.where(places <= space.low, 1.0, -1.0))
-
-    def climb(last: _Orthant) -> _Orthant:
-        sides, held = last.sides, kinked & (last.sides == 0)
-        within = space._replace(
-            low=jnp.where(kinked & (sides > 0), places, space.low),
-            high=jnp.where(kinked & (sides < 0), places, space.high),
-        )
-        begin, tilted = (
-            within.pin(last.theta, held, places),
-            _tilted(evaluate, -rates * sides, places),
-        )
-        solution = maximise(tilted, within, begin, held, job.stopping)
-        found = _conclude(within, solution, held, None)
-        resting, pull = kinked & (found.theta == places), found.point.gradient + rates * sides
-        excess = (abs(pull) - rates) * lax.rsqrt(abs(diagonal(found.point.information)))
-        excess = jnp.where(resting & (excess > _LEAST_PULL), excess, 0.0)
-        # More free entries than rows would leave the information singular.
-        free = size - resting.sum()
-        room = jnp.minimum(free, (job.weights.sum().astype(int) - free) // 4).clip(1, size)
-        freed = (excess > 0) & (jnp.argsort(jnp.argsort(-excess)) < room)
-        sides = jnp.where(resting, jnp.sign(pull) * freed, sides)
-        # If it is singular, the posterior rises along a ray, as far as the first kink on it.
-        theta, step = solution.point.theta, solution.direction.step
-        lengths = jnp.where(kinked & (sides * step < 0), (places - theta) / step, np.inf)
-        slides = (found.status == Status.SINGULAR) & (lengths.min() < 1)
-        return _Orthant(
-            jnp.where(slides & (lengths == lengths.min()), 0.0, sides),
-            jnp.where(slides, theta + lengths.min() * step, found.theta),
-            found,
-            last.rounds + 1,
-            ~slides & (~freed.any() | (found.status > Status.EDGE)),
-        )
-
-    zeros, point = jnp.zeros(size, int), nowhere(start)
-    blank = Estimate(point, point.information, point.value, start, zeros, jnp.array(0), None)
-    sides, _, found, _, is_over = lax.while_loop(
-        lambda last: ~last.is_over & (last.rounds < 10 * size + 10),
-        climb,
-        _Orthant(outer, start, blank, jnp.array(0), jnp.array(False)),
-    )
-    shrunk = kinked & (found.theta == places)
-    flags = jnp.where(shrunk, Flag.NONE, found.flags)
-    endings = {
-        Status.NOT_CONVERGED: ~is_over,
-        Status.OK: (found.status == Status.EDGE) & jnp.all(flags == Flag.NONE),
-    }
-    status = first_that_holds(endings, found.status)
-    return found._replace(flags=flags, status=status), sides, shrunk
+    return problem._replace(logpdf=logpdf, traits=Traits())
 
 
 def _step_again(evaluate: Evaluate, space: Space, theta: Array, held: Array) -> tuple[Array, Array]:

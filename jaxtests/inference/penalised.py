@@ -1,8 +1,9 @@
 """Fits with a prior: the posterior mode on the parameters' own scale."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NoReturn
 
+import equinox as eqx
 import numpy as np
 
 from jaxtests.base.matrix import Matrix
@@ -28,15 +29,19 @@ class PenalisedFit(Fit):
     """A posterior mode. `cov` is from the posterior's curvature; `loglik` is without the prior."""
 
     #: The log of the prior's density at the estimate, before any cut to a parameter's range.
-    log_prior: Array
+    log_prior: Array = eqx.field(kw_only=True)
     #: The entries that a Laplace prior holds exactly at its centre.
-    shrunk: Array
+    shrunk: Array = eqx.field(kw_only=True)
 
-    def confint(self, level: float = 0.95, *, method: Any = "wald") -> Any:
+    def confint(self, level: float = 0.95, *, method: Any = None, **options: Any) -> Any:
         """The mode plus and minus normal posterior sds: an approximate credible interval."""
-        if method != "wald":
-            raise InputError('a fit with a prior has only method="wald".')
-        return super().confint(level, method=method)
+        return super().confint(level, method=method or "wald", **options)
+
+    def _data(self) -> NoReturn:
+        raise InputError(
+            "profiles and bootstraps are for a fit without a prior. This one has only confint(), "
+            "from the posterior's curvature."
+        )
 
     def table(self) -> Table:
         table = super().table()
@@ -49,18 +54,29 @@ class PenalisedFit(Fit):
 
 
 def penalised_fit(
-    model: Model, y: Any, x: Any, prior: PriorSpec, batched: bool, throw: bool, progress: Any
+    model: Model,
+    y: Any,
+    x: Any,
+    prior: PriorSpec,
+    question: Question,
+    batched: bool,
+    throw: bool,
+    progress: Any,
 ) -> PenalisedFit:
     """What `jt.fit` does when it is given a prior."""
     is_jeffreys = isinstance(prior, str) and prior == "jeffreys"
-    question = Question(wants_information=is_jeffreys)
+    if question.robust or question.clusters is not None:
+        raise InputError("sandwich errors are for a fit without a prior; leave one of them out.")
+    if is_jeffreys and getattr(model, "bounds", None) is not None:
+        raise InputError("Jeffreys' prior does not exist where the support moves; give another.")
+    question = question._replace(wants_information=is_jeffreys)
     analysis = prepare(model, y, x, question, batched=batched, throw=throw)
     if is_jeffreys:
         analysis = _without_draws(analysis)
     penalty = read_penalty(prior, analysis.parameters, analysis.job.problem.space)
     analysis = with_penalty(analysis, penalty)
     is_firth = is_jeffreys and isinstance(model, Builtin) and model.name == "logistic"
-    mode = _firth(analysis) if is_firth and analysis.is_single else None
+    mode = _firth(analysis) if is_firth and analysis.is_single and question.starts is None else None
     mode = mode or analysis.run(find_mode, progress)
     xp, code = namespace(mode), mode.status[..., 0][()]
     if throw and analysis.is_single and code > Status.EDGE:
@@ -78,7 +94,7 @@ def penalised_fit(
     )
 
 
-def refuse(analysis: Analysis, mode: Mode) -> None:
+def refuse(analysis: Analysis, mode: Mode) -> NoReturn:
     try:
         diagnosis.refuse(analysis, mode.status[0], mode.flags)
     except FitError as error:

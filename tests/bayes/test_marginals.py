@@ -82,6 +82,13 @@ def test_kinked_and_bounded_priors(prior):
     assert_within_error(found.log_marginal, found.se, exact)
 
 
+def test_a_support_that_moves():
+    options = {"null": {"upper": 1.0}, "prior": {"upper": bayes.Uniform(0, 4)}}
+    found = bayes.bayes_factor(jt.models.uniform(), [0.2, 0.8, 0.5], **options)
+    assert_within_error(found.log_bf10, found.se, np.log((0.8**-2 - 4.0**-2) / 8))
+    assert bayes.bayes_factor(jt.models.uniform(), [0.2, 1.5], **options).log_bf10 == np.inf
+
+
 def test_a_second_mode_far_away_is_found():
     model = jt.Model(lambda p, y: -((y - p["root"] ** 2) ** 2) / 2, {"root": jt.real(1.0)})
     found = bayes.marginal_likelihood(model, 400 + Y, prior={"root": bayes.Normal(0, 20)})

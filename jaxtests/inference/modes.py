@@ -17,13 +17,13 @@ from jaxtests.base.space import Space
 from jaxtests.base.status import Status
 from jaxtests.inference.analysis import Analysis
 from jaxtests.inference.basis import maximise_rebased
+from jaxtests.inference.conclusions import conclude
 from jaxtests.inference.estimation import (
     Estimate,
     Flag,
     Job,
     Lane,
     _best_start,
-    conclude,
     localised,
     rows_of,
     stage_starts,

@@ -12,7 +12,8 @@ from jaxtests.base.linalg import diagonal
 from jaxtests.base.newton import first_that_holds, maximise, nowhere
 from jaxtests.base.runtime import Array
 from jaxtests.base.status import Status
-from jaxtests.inference.estimation import Estimate, Flag, Job, conclude
+from jaxtests.inference.conclusions import conclude
+from jaxtests.inference.estimation import Estimate, Flag, Job
 
 Evaluate = Callable[[Array], Point]
 

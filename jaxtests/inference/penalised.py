@@ -21,7 +21,7 @@ from jaxtests.inference.linear.rows import Response
 from jaxtests.inference.modes import Mode, find_mode, with_penalty
 from jaxtests.inference.penalties import PriorSpec, read_penalty
 from jaxtests.models.responses import GlmFamily
-from jaxtests.support.errors import FitError, InputError, listing
+from jaxtests.support.errors import FitError, InputError, SeparationError, listing
 from jaxtests.support.tables import Table
 
 
@@ -95,12 +95,21 @@ def penalised_fit(
 
 
 def refuse(analysis: Analysis, mode: Mode) -> NoReturn:
+    """Raise the error of a single call that found no mode."""
+    status = mode.status[0]
+    if status == Status.SEPARATED:
+        names = listing(diagnosis.flagged(analysis.subject, mode.flags, Flag.INFINITE))
+        raise SeparationError(
+            f"the data are separated, and the prior does not keep {names} finite. Give each a "
+            "proper prior, such as jt.bayes.Normal(0, 2.5)."
+        )
     try:
-        diagnosis.refuse(analysis, mode.status[0], mode.flags)
-    except FitError as error:
-        raise type(error)(
-            f"with this prior, {error} The prior can be the cause too: it must be finite at the "
-            "edges of the range, and Jeffreys' needs a logpdf with its normalising constants."
+        diagnosis.refuse(analysis, status, mode.flags)
+    except FitError:
+        raise FitError(
+            f"with this prior, {diagnosis.cause(status, analysis.subject, mode.flags)} The prior "
+            "can be the cause too: it must be finite at the edges of the range, and Jeffreys' "
+            "needs a logpdf with its normalising constants."
         ) from None
 
 

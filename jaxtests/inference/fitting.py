@@ -19,6 +19,7 @@ from jaxtests.inference.ends import Method, interval_method, wald_limits
 from jaxtests.inference.fitted import fit_one
 from jaxtests.inference.jobs import Bound, Question, Settings, Subject
 from jaxtests.inference.linear.shortcut import FEWEST_NUMBERS, large_logistic_fit
+from jaxtests.inference.penalties import PriorSpec
 from jaxtests.inference.profiles import Origin, entry_curve, entry_intervals, function_interval
 from jaxtests.inference.references import Alternative
 from jaxtests.inference.resampling import Bootstrap
@@ -195,6 +196,7 @@ def fit(
     y: Any,
     x: Any = None,
     *,
+    prior: PriorSpec | None = None,
     starts: Starts = None,
     robust: bool = False,
     clusters: Any = None,
@@ -208,6 +210,7 @@ def fit(
         model: a `Model`.
         y: what is random: an array, a dict of arrays or a data frame, one row per observation.
         x: what is conditioned on, likewise.
+        prior: priors by parameter name, or "jeffreys": the estimate is then the posterior mode.
         starts: how many starts to fit from, or a list of further ones.
         robust: sandwich standard errors, which hold if the model is wrong.
         clusters: each row's cluster, for sandwich errors that allow dependence within one.
@@ -219,10 +222,14 @@ def fit(
     >>> float(jt.fit(jt.models.poisson(), [2, 0, 3, 1]).params["rate"])
     1.5
     """
+    question = Question(starts=starts, robust=robust, clusters=clusters)
+    if prior is not None:
+        from jaxtests.inference.penalised import penalised_fit
+
+        return penalised_fit(model, y, x, prior, question, batched, throw, progress)
     is_plain = not (batched or robust) and clusters is None
     found = _large_fit(model, y, x) if is_plain else None
     if found is None:
-        question = Question(starts=starts, robust=robust, clusters=clusters)
         found = _fitted(
             prepare(model, y, x, question, batched=batched, throw=throw), throw, progress
         )

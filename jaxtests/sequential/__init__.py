@@ -5,6 +5,7 @@ from jaxtests.sequential.characteristics import Characteristics, Comparison
 from jaxtests.sequential.designs import GroupSequential, group_sequential
 from jaxtests.sequential.evaluation import exact, simulate
 from jaxtests.sequential.experiments import ab_test
+from jaxtests.sequential.factors import bayes_factor
 from jaxtests.sequential.identities import wald_identity
 from jaxtests.sequential.mixtures import mixing_scale, msprt, msprt_proportion
 from jaxtests.sequential.monitoring import Monitor
@@ -22,6 +23,7 @@ __all__ = [
     "Totals",
     "Tuning",
     "ab_test",
+    "bayes_factor",
     "cusum",
     "exact",
     "fixed_n",

@@ -31,7 +31,7 @@ from jaxtests.support.errors import (
 )
 
 if TYPE_CHECKING:
-    from jaxtests import classify, decision, optimal, sequential
+    from jaxtests import bayes, classify, decision, optimal, sequential
     from jaxtests.regression.designs import Design, design
     from jaxtests.regression.fits import GlmFit, glm, score_scan
     from jaxtests.regression.nesting import NestedTest, anova
@@ -69,6 +69,7 @@ __all__ = [
     "anova",
     "assert_correct",
     "asymptotic_power",
+    "bayes",
     "check",
     "classify",
     "decision",

@@ -16,6 +16,7 @@ WORKLOADS = [
     "paths",
     "exact_tests",
     "classification",
+    "evidence",
     "gpu",
 ]
 

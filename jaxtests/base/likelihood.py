@@ -22,7 +22,7 @@ _MOST_SEPARATE = 4
 _MOST_PRODUCTS = 8
 # Hessian columns computed at once, which bounds memory when there are thousands.
 _HESSIAN_COLUMNS = 64
-_MOST_FORWARD = 8
+MOST_FORWARD = 8
 
 
 class Point(NamedTuple):
@@ -68,7 +68,7 @@ def row_scorer(
         def density(theta: Array) -> tuple[Array, Array]:
             return (staged.finish(problem.params(theta), prepared),) * 2
 
-        derivative = jax.jacfwd if len(point.theta) <= _MOST_FORWARD else jax.grad
+        derivative = jax.jacfwd if len(point.theta) <= MOST_FORWARD else jax.grad
         score, value = derivative(density, has_aux=True)(point.theta)
         return value, jnp.where(needed, score, 0.0)
 

@@ -41,6 +41,8 @@ class Analysis(NamedTuple):
     batch: int | None
     subject: Subject
     parameters: dict[str, Parameter]
+    #: Pass the data as simulated ones are passed, so that both run on one compiled kernel.
+    alike: bool = False
 
     @property
     def is_single(self) -> bool:
@@ -66,7 +68,8 @@ class Analysis(NamedTuple):
         return own if self.batch is None else jax.tree.map(lambda a: a[0], own)
 
     def fetch(self, call: Call) -> Lane:
-        return self._padded(call.take(self.lane))
+        lanes = self._padded(call.take(self.lane))
+        return jax.device_put(lanes) if self.alike else lanes
 
     def _padded(self, lanes: Lane) -> Lane:
         y, x = data.pad((lanes.y, lanes.x), len(self.job.weights), axis=1)
@@ -111,7 +114,9 @@ def prepare(
     if not batched and not job.plan.traced and not (question.tests or question.wants_information):
         # Profiles then run on the fit's own compiled kernel.
         lane = lane._replace(pinned=np.full(bound.space.layout.size, np.nan))
-    return Analysis(job, lane, dtypes, batch[0] if batch else None, bound.subject, bound.parameters)
+    return Analysis(
+        job, lane, dtypes, batch[0] if batch else None, bound.subject, bound.parameters, alike
+    )
 
 
 def _split_covariates(x: Tree, batch: int, nobs: int) -> tuple[Tree, Tree]:

@@ -170,7 +170,7 @@ def _fits(job: Job, lane: Lane) -> Estimate:
     def one_stage(rival: Point, stage: tuple[Array, Array]) -> tuple[Point, Estimate]:
         if job.restarts is None:
             return one_fit(rival, *stage)
-        return _best_start(job, one_fit, rival, *stage)
+        return best_start(job, one_fit, rival, *stage)
 
     starts, fixed = stage_starts(job, lane)
     fits = lax.scan(one_stage, nowhere(starts[0]), (starts, fixed))[1]
@@ -206,7 +206,7 @@ def _breaks_at_edge(likelihood: Likelihood, theta: Array, fixed: Array) -> Array
     return only_if(held.any(), broken, jnp.array(False))
 
 
-def _best_start(
+def best_start(
     job: Job,
     one_fit: Callable[..., tuple[Point, Estimate]],
     rival: Point,

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxtests.base.likelihood import _MOST_FORWARD, likelihood_of
+from jaxtests.base.likelihood import MOST_FORWARD, likelihood_of
 from jaxtests.base.linalg import invert
 from jaxtests.base.newton import nowhere
 from jaxtests.base.runtime import Array, Tree
@@ -36,7 +36,7 @@ def jeffreys_at(job: Job, lane: Lane, theta: Array) -> Array:
         value = job.problem.logpdf(*arguments)
         value = jnp.where(value > _LEAST_LOG_DENSITY, value, -np.inf)
         # With more parameters, scores come from reverse mode, which cannot drop a slope.
-        return _finite_slopes(value) if len(theta) <= _MOST_FORWARD else value
+        return _finite_slopes(value) if len(theta) <= MOST_FORWARD else value
 
     is_exact = job.plan.information[0] == Method.EXACT
     problem = job.problem if is_exact else job.problem._replace(logpdf=logpdf)

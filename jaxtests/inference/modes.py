@@ -23,7 +23,7 @@ from jaxtests.inference.estimation import (
     Flag,
     Job,
     Lane,
-    _best_start,
+    best_start,
     localised,
     rows_of,
     stage_starts,
@@ -117,7 +117,7 @@ def _search(job: Job, lane: Lane) -> Estimate:
 
     if job.restarts is None:
         return one_fit(nowhere(start), start, fixed)[1]
-    return _best_start(job, one_fit, nowhere(start), start, fixed)[1]
+    return best_start(job, one_fit, nowhere(start), start, fixed)[1]
 
 
 def _smooth_prior(job: Job, lane: Lane, theta: Array) -> Array:

@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxtests.inference.curves import Profile, curve_values
 from jaxtests.inference.ends import End, cutoff, find_ends, report
-from jaxtests.inference.linear.profiles import penalised_profile, profile_ends
+from jaxtests.inference.linear.firth import penalised_profile
+from jaxtests.inference.linear.profiles import profile_ends
 from jaxtests.regression.analysis import Analysis
 from jaxtests.regression.equations import Equation
 from jaxtests.support.errors import FitError

@@ -5,6 +5,7 @@ derivatives come from autodiff; the chain rule through the determinant gives the
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -73,6 +74,28 @@ def penalised_lr(design: Matrix, response: Response, tested: np.ndarray) -> tupl
     if _height(objective, null) > _height(objective, full):
         full = _maximum(objective, [null.point.theta], np.zeros_like(held))
     return max(2 * (_height(objective, full) - _height(objective, null)), 0.0), int(held.sum())
+
+
+def penalised_profile(fit: Estimate, column: int) -> Callable[[float], float]:
+    """A function from one coefficient's value to its penalised LR statistic."""
+    order = [*np.flatnonzero(~fit.aliased & (np.arange(len(fit.aliased)) != column)), column]
+    basis, objective, start = _prepare(fit.design.pick(order), fit.response)
+    # The basis is triangular, so the last coefficient is a multiple of the last of `phi`.
+    held, unit = np.arange(len(start)) == len(start) - 1, basis.push(np.eye(len(start)))[-1, -1]
+    full = _maximum(objective, [start], np.zeros_like(held))
+    known = [full.point.theta]
+
+    @np.errstate(all="ignore")
+    def statistic(value: float) -> float:
+        # Under separation there can be several maxima; the highest usually lies along a ray.
+        last, nearest = value / unit, min(known, key=lambda phi: abs(phi[-1] - value / unit))
+        rays = [phi * np.clip(last / phi[-1], 0, 10) for phi in (nearest, known[0])]
+        starts = [np.where(held, last, phi) for phi in (nearest, *np.nan_to_num(rays), start)]
+        best = _maximum(objective, starts, held)
+        known.append(best.point.theta)
+        return max(2 * (_height(objective, full) - _height(objective, best)), 0.0)
+
+    return statistic
 
 
 def _prepare(design: Matrix, response: Response) -> tuple[Basis, Objective, np.ndarray]:

@@ -1,11 +1,8 @@
 """The ends of a GLM's profile-likelihood intervals, all in the same passes over the rows."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from jaxtests.base.blocks import Block, block_product
-from jaxtests.inference.linear import firth
 from jaxtests.inference.linear.estimate import Estimate
 from jaxtests.inference.linear.rows import slopes_and_values
 
@@ -61,25 +58,3 @@ def profile_ends(fit: Estimate, columns: np.ndarray, sides: np.ndarray, fall: fl
             break
         before = np.where(is_going, lengths, -np.inf)
     return found
-
-
-def penalised_profile(fit: Estimate, column: int) -> Callable[[float], float]:
-    """A function from one coefficient's value to its penalised LR statistic."""
-    order = [*np.flatnonzero(~fit.aliased & (np.arange(len(fit.aliased)) != column)), column]
-    basis, objective, start = firth._prepare(fit.design.pick(order), fit.response)
-    # The basis is triangular, so the last coefficient is a multiple of the last of `phi`.
-    held, unit = np.arange(len(start)) == len(start) - 1, basis.push(np.eye(len(start)))[-1, -1]
-    full = firth._maximum(objective, [start], np.zeros_like(held))
-    known = [full.point.theta]
-
-    @np.errstate(all="ignore")
-    def statistic(value: float) -> float:
-        # Under separation there can be several maxima; the highest usually lies along a ray.
-        last, nearest = value / unit, min(known, key=lambda phi: abs(phi[-1] - value / unit))
-        rays = [phi * np.clip(last / phi[-1], 0, 10) for phi in (nearest, known[0])]
-        starts = [np.where(held, last, phi) for phi in (nearest, *np.nan_to_num(rays), start)]
-        best = firth._maximum(objective, starts, held)
-        known.append(best.point.theta)
-        return max(2 * (firth._height(objective, full) - firth._height(objective, best)), 0.0)
-
-    return statistic

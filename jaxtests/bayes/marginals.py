@@ -202,6 +202,15 @@ def _log_joint(shared: tuple[Job, Lane], theta: Array) -> Array:
     return loglik + penalty_of(job).log_density(theta, job.null.fixed)
 
 
+def _limit_at_edge(shared: tuple[Job, Lane], values: np.ndarray, inside: np.ndarray) -> float:
+    """The log-likelihood as the null is neared from `inside`, where log 0 makes it NaN there."""
+    far, near = (
+        float(run_one(_log_joint, shared, values + share * (inside - values)))
+        for share in (1e-12, 1e-14)
+    )
+    return near if abs(near - far) < 1e-4 else -np.inf if near < far - 1 else np.nan
+
+
 def _marginal(analysis: Analysis, penalty: Penalty, null: Null, draws: int, seed: int) -> Marginal:
     draws = whole_number("draws", draws, 1000, 10**7)
     rng = np.random.default_rng(stream(seed, null.fixed))
@@ -231,6 +240,8 @@ def _marginal(analysis: Analysis, penalty: Penalty, null: Null, draws: int, seed
 
     if not line.size:
         exact = float(run_one(_log_joint, shared, null.values))
+        if np.isnan(exact):
+            exact = _limit_at_edge(shared, null.values, penalty.space.start)
         if not exact < np.inf:
             raise FitError(f"the log-likelihood at the null is {exact}; guard logpdf's log and /.")
         return Marginal(exact, 0.0, exact, np.inf, 1, title)
@@ -271,12 +282,22 @@ def _find_peaks(
     if np.isnan(mode.theta).any():
         raise FitError("the posterior is improper: aliased coefficients need a proper prior.")
     peaks = [peak_at(mode)]
-    for start in line.back(_other_starts(peaks[0], rng))[0]:
+    others = line.back(_other_starts(peaks[0], rng))[0]
+    for start in [*_at_cauchy_centres(penalty_of(job), mode.theta[0], job.null.fixed), *others]:
         mode = jax.device_get(run_one(find_mode, job, lane._replace(starts=start[None])))
         centre = line.of(mode.theta)
         if mode.status[0] == Status.OK and min(peak.distance(centre)[0] for peak in peaks) > 0.01:
             peaks.append(peak_at(mode))
     return peaks
+
+
+def _at_cauchy_centres(penalty: Penalty, theta: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """A Cauchy prior can have a mode of its own. Starts with each entry there, and with all."""
+    if not penalty.cauchy:
+        return np.empty((0, len(theta)))
+    places, rates = jax.device_get(penalty.peaks(penalty.cauchy))
+    movable = (rates > 0) & ~fixed & (places > penalty.space.low) & (places < penalty.space.high)
+    return np.where(np.r_[np.diag(movable)[movable], [movable]], places, theta)
 
 
 def _other_starts(peak: Peak, rng: np.random.Generator) -> np.ndarray:

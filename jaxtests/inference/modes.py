@@ -1,5 +1,6 @@
 """The kernel that finds a posterior mode: the one solver, on the log-likelihood plus a penalty."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -9,12 +10,13 @@ import numpy as np
 from jax import lax
 
 from jaxtests.base.likelihood import Point, likelihood_of
+from jaxtests.base.linalg import diagonal
 from jaxtests.base.model import Function
 from jaxtests.base.newton import maximise, newton_direction, nowhere
 from jaxtests.base.problem import Problem, Traits
 from jaxtests.base.runtime import Array, Tree
 from jaxtests.base.space import Space
-from jaxtests.base.status import Status
+from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference.analysis import Analysis
 from jaxtests.inference.basis import maximise_rebased
 from jaxtests.inference.conclusions import conclude
@@ -105,19 +107,64 @@ def _search(job: Job, lane: Lane) -> Estimate:
         jnp.where(inside, start, space._replace(inset=0.01).confine(start)), fixed, start
     )
 
-    def one_fit(rival: Point, start: Array, fixed: Array) -> tuple[Point, Estimate]:
+    def climb(start: Array) -> Estimate:
         if penalty.lasso and not penalty.on_line:
-            return rival, lasso(job, _smooth_part(job, lane), start, *penalty.kinks())
+            return lasso(job, _smooth_part(job, lane), start, *penalty.kinks())
         if job.plan.rebased and not penalty.is_jeffreys:
             given = _shared_out(job, lane), rows_of(job, lane), start, fixed, job.null, job.stopping
             solution, basis = maximise_rebased(*given)
-            return rival, conclude(space, solution, fixed, basis)
+            return conclude(space, solution, fixed, basis)
         solution = maximise(_smooth_part(job, lane), space, start, fixed, job.stopping)
-        return rival, conclude(space, solution, fixed, None)
+        return conclude(space, solution, fixed, None)
+
+    def one_fit(rival: Point, start: Array, _: Array) -> tuple[Point, Estimate]:
+        if penalty.cauchy and not penalty.on_line:
+            return rival, _across_dips(climb, space, start, *penalty.peaks(penalty.cauchy))
+        return rival, climb(start)
 
     if job.restarts is None:
         return one_fit(nowhere(start), start, fixed)[1]
     return best_start(job, one_fit, nowhere(start), start, fixed)[1]
+
+
+def _across_dips(
+    climb: Callable[[Array], Estimate], space: Space, start: Array, places: Array, rates: Array
+) -> Estimate:
+    """A narrow Cauchy prior gives an entry two modes: at its centre, and where the data put it.
+
+    Each such entry in turn is moved to its other one, until no move leads higher.
+    """
+    size = len(start)
+
+    def moves(best: Estimate) -> tuple[Array, Array]:
+        cov = jnp.nan_to_num(best.covariance, posinf=0.0, neginf=0.0)
+        if best.basis is not None:
+            cov = best.basis.matrix @ cov @ best.basis.matrix.T
+        u, variance = (best.theta - places) * rates, diagonal(cov)
+        # What the rest of the posterior says of each entry, without that entry's own prior.
+        precision = 1 / variance - 2 * rates**2 * (1 - u * u) / (1 + u * u) ** 2
+        outward = 2 * rates * u / (1 + u * u) / precision
+        steps = jnp.where(abs(u) > 1, places - best.theta, outward)
+        starts = jnp.nan_to_num(best.theta) + (steps / variance)[:, None] * cov
+        # If the rest is normal, a dip needs a precision below a quarter of this.
+        return starts, (rates > 0) & (precision < rates**2) & jnp.isfinite(starts).all(1)
+
+    def attempt(state: tuple[Estimate, Array, Array, Array]) -> Tree:
+        best, begin, tried, rounds = state
+        found = climb(begin)
+        rises = (found.status < FIRST_FAILURE) & (found.loglik > best.loglik + 1e-7)
+        is_better = (rounds == 0) | rises
+        best = jax.tree.map(lambda new, old: jnp.where(is_better, new, old), found, best)
+        starts, doubtful = moves(best)
+        tried &= ~is_better
+        waiting = doubtful & ~tried & (best.status < FIRST_FAILURE)
+        entry = waiting.argmax()
+        rounds = jnp.where(waiting.any() & (rounds < 10 * size), rounds + 1, -1)
+        return best, space.confine(starts[entry]), tried.at[entry].set(True), rounds
+
+    blank = jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), jax.eval_shape(climb, start))
+    state = blank, start, jnp.zeros(size, bool), jnp.array(0)
+    return lax.while_loop(lambda state: state[-1] >= 0, attempt, state)[0]
 
 
 def _smooth_prior(job: Job, lane: Lane, theta: Array) -> Array:

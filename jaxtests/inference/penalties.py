@@ -12,7 +12,7 @@ from jaxtests.base.runtime import Array, is_concrete
 from jaxtests.base.space import Layout, Space
 from jaxtests.base.tracing import trace
 from jaxtests.inference.null import entry_index
-from jaxtests.inference.priors import Density, Dirichlet, Flat, Laplace, Prior
+from jaxtests.inference.priors import Cauchy, Density, Dirichlet, Flat, Laplace, Prior
 from jaxtests.support.errors import InputError, unknown
 
 #: From a parameter's name, or a tuple of names, to a prior or a function; or "jeffreys".
@@ -45,6 +45,10 @@ class Penalty(eqx.Module):
     def lasso(self) -> list[Term]:
         return [term for term in self.terms if isinstance(term.prior, Laplace)]
 
+    @property
+    def cauchy(self) -> list[Term]:
+        return [term for term in self.terms if isinstance(term.prior, Cauchy)]
+
     def log_density(self, theta: Array, fixed: Array, *, kinks: bool = True) -> Array:
         """Of the entries that are not `fixed`. Without `kinks`, Laplace priors are left out."""
         theta, total = jnp.where(fixed, self.space.start, theta), jnp.zeros(())
@@ -57,9 +61,13 @@ class Penalty(eqx.Module):
 
     def kinks(self) -> tuple[Array, Array]:
         """For each entry, where its Laplace prior peaks and how steep it is; 0 without one."""
+        return self.peaks(self.lasso)
+
+    def peaks(self, terms: list[Term]) -> tuple[Array, Array]:
+        """For each entry, `loc` and 1 / `scale` of these terms; 0 outside them."""
         places = rates = jnp.zeros(self.space.layout.size)
-        for prior, (positions,) in self.lasso:
-            assert isinstance(prior, Laplace)
+        for prior, (positions,) in terms:
+            assert isinstance(prior, Laplace | Cauchy)
             places = places.at[positions].set(prior.loc)
             rates = rates.at[positions].set(1 / prior.scale)
         return places, rates

@@ -221,6 +221,8 @@ class Dirichlet(Prior):
     @property
     def law(self) -> Any:
         alpha = self.concentration
+        if np.shape(alpha)[-1:] < (2,):
+            raise InputError("give the Dirichlet a number for each of two or more categories.")
         return scipy_law("beta", alpha, alpha.sum(-1, keepdims=True) - alpha)
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxtests.decision.arguments import numeric_array
-from jaxtests.support.errors import InputError, unknown
+from jaxtests.decision.arguments import is_labelled, numeric_array
+from jaxtests.support.errors import InputError, listing, unknown
 
 #: A log Bayes factor is a difference of terms as large as the count, so here 3 decimals are left.
 MOST_COUNT = 1e12
@@ -75,7 +75,27 @@ def together(**arrays: Any) -> tuple[np.ndarray, ...]:
         raise InputError(f"these shapes do not fit together: {shapes}.") from None
 
 
+def aligned(given: Any, other: Any) -> Any:
+    """A series in the order of `other`'s index, if the two have the same labels."""
+    own, wanted = (getattr(part, "index", None) for part in (given, other))
+    if own is None or wanted is None or not all(hasattr(i, "is_unique") for i in (own, wanted)):
+        return given
+    if own.equals(wanted) or not (own.is_unique and wanted.is_unique and len(own) == len(wanted)):
+        return given
+    return given.reindex(wanted) if set(own) == set(wanted) else given
+
+
 def successes_in(successes: Any, trials: Any, least: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    if is_labelled(successes) and is_labelled(trials) and np.ndim(successes) < 2:
+        import pandas as pd
+
+        successes, trials = pd.Series(successes), pd.Series(trials)
+        if differing := set(successes.index) ^ set(trials.index):
+            raise InputError(
+                f"successes and trials differ in the labels {listing(sorted(map(repr, differing)))}"
+                ". Give both the same ones, or pass plain arrays to match them by position."
+            )
+    trials = aligned(trials, successes)
     k, n = together(
         successes=counts("successes", successes), trials=counts("trials", trials, least)
     )
@@ -97,6 +117,7 @@ class Sample(NamedTuple):
 
 def samples(x: Any, y: Any, paired: bool) -> list[Sample]:
     """Two samples; or one, which for pairs is of the differences `x - y`."""
+    y = aligned(y, x) if paired else y
     groups = {name: finite(name, v) for name, v in {"x": x, "y": y}.items() if v is not None}
     for name, values in groups.items():
         if values.ndim != 1 or len(values) < 2:
@@ -122,3 +143,9 @@ def pooled(groups: list[Sample]) -> tuple[float, float, float, int]:
     sd = (sum((group.n - 1) * group.sd**2 for group in groups) / df) ** 0.5
     gap = groups[0].mean - sum(group.mean for group in groups[1:])
     return gap, sd, 1 / sum(1 / group.n for group in groups), df
+
+
+def welch(groups: list[Sample]) -> tuple[float, float]:
+    """The standard error of a difference of means, and Satterthwaite's df."""
+    parts, sizes = np.array([(group.sd**2 / group.n, group.n) for group in groups]).T
+    return parts.sum() ** 0.5, 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum()

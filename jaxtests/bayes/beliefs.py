@@ -75,7 +75,7 @@ class Belief(Tabular):
         The run is the axis before the hypotheses, here and in the result.
         """
         logs = self._read(likelihood, log_likelihood, ratio)
-        if logs.ndim < 2:
+        if logs.ndim < 2 or not logs.shape[-2]:
             raise InputError("trajectory needs a row for each piece of evidence; or use update.")
         marginal = np.asarray(self.log_marginal)[..., None]
         start = Belief(self.hypotheses, self.log_probability[..., None, :], marginal)
@@ -159,7 +159,11 @@ def belief(
     >>> doors.update([1 / 2, 1, 0]).probability.round(4).tolist()
     [0.3333, 0.6667, 0.0]
     """
-    labels = None if hypotheses is None else tuple(hypotheses)
+    try:
+        labels = None if hypotheses is None else tuple(hypotheses)
+        hash(labels)
+    except TypeError:
+        raise InputError("hypotheses must be a list of names, numbers or tuples.") from None
     if labels is not None and prior is None and odds is None and log_odds is None:
         odds = np.ones(len(labels))
     name, given = _only_one(prior=prior, odds=odds, log_odds=log_odds)

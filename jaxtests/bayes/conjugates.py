@@ -15,7 +15,8 @@ from scipy.special import betaln, gammaln, xlogy
 from jaxtests.base.runtime import Array
 from jaxtests.base.special import HALF_LOG_TWO_PI
 from jaxtests.bayes import arguments
-from jaxtests.bayes.arguments import finite, positive, require, successes_in, together
+from jaxtests.bayes.arguments import aligned, finite, positive, require, successes_in, together
+from jaxtests.decision.arguments import is_labelled, named_columns
 from jaxtests.inference import priors
 from jaxtests.inference.priors import Prior, scipy_law
 from jaxtests.support import plots
@@ -58,6 +59,20 @@ def _moments(y: Any) -> tuple[int, Array, Array]:
     values = np.atleast_1d(finite("y", y))
     mean = values.sum(-1) / max(values.shape[-1], 1)
     return values.shape[-1], mean, np.square(values - mean[..., None]).sum(-1)
+
+
+def _by_category(counts: Any, size: int) -> Any:
+    """Labelled counts, such as those of `value_counts()`, may be in any order or omit zeros."""
+    if not is_labelled(counts):
+        return counts
+    found = dict(counts.items())
+    if len(found) < len(named_columns(counts) or counts) or not set(found) <= set(range(size)):
+        raise InputError(
+            f"the labels of counts must be different categories from 0 to {size - 1}. Or pass a "
+            "plain array, in the order of the concentration."
+        )
+    columns = (arguments.counts("counts", found.get(code, 0)) for code in range(size))
+    return np.stack(together(**{f"category {i}": c for i, c in enumerate(columns)}), -1)
 
 
 class Beta(priors.Beta, _Conjugate):
@@ -106,7 +121,7 @@ class Dirichlet(priors.Dirichlet, _Conjugate):
             require("y", codes, codes < size, f"a category from 0 to {size - 1} (or use counts=)")
             counts = np.zeros((*codes.shape[:-1], size))
             np.add.at(counts, (*np.indices(codes.shape, sparse=True)[:-1], codes.astype(int)), 1)
-        counts = arguments.counts("counts", counts)
+        counts = arguments.counts("counts", _by_category(counts, size))
         if counts.shape[-1:] != (size,):
             raise InputError(f"counts needs a last axis of {size} categories; got {counts.shape}.")
         self._fits(counts)
@@ -130,6 +145,7 @@ class Gamma(priors.Gamma, _Conjugate):
 
     def update(self, counts: Any, *, exposure: Any = 1.0) -> Self:
         """After counts whose means are the rate times `exposure`."""
+        exposure = aligned(exposure, counts)
         k, t = np.atleast_1d(
             *together(
                 counts=arguments.counts("counts", counts), exposure=positive("exposure", exposure)
@@ -150,19 +166,25 @@ class Gamma(priors.Gamma, _Conjugate):
 class Normal(priors.Normal, _Conjugate):
     """For the mean of normal observations whose sd is known. In a fit, it is the ridge penalty."""
 
-    def update(self, y: Any, *, sd: float) -> Self:
-        """After observations that have this `sd` about the mean."""
-        (n, mean, squares), noise = _moments(y), positive("sd", sd)
-        together(**self.numbers, observations=mean, noise=noise)
-        narrowing = np.asarray(noise / self.sd)
+    def update(self, y: Any, *, sd: Any) -> Self:
+        """After observations that have this `sd` about the mean: one number, or one for each."""
+        values, noise = np.atleast_1d(
+            *together(y=finite("y", y), sd=positive("sd", aligned(sd, y)))
+        )
+        self._fits(values.sum(-1))
+        narrowing = noise / np.expand_dims(self.sd, -1)
         require(
             "sd over the prior's", narrowing, abs(np.log10(narrowing)) < 100, "from 1e-100 to 1e100"
         )
-        weight, gap = narrowing**2, mean - self.mean
-        misfit = (squares + n * weight / (n + weight) * gap**2) / noise**2
-        gain = -n * (np.log(noise) + HALF_LOG_TWO_PI) - (np.log1p(n / weight) + misfit) / 2
-        centre = (weight * self.mean + n * mean) / (n + weight)
-        return self._after(gain, mean=centre, sd=noise / np.sqrt(n + weight))
+        # Precisions are in units of the prior's.
+        weights = narrowing**-2
+        total = weights.sum(-1)
+        mean = (weights * values).sum(-1) / np.where(total > 0, total, 1.0)
+        misfit = np.square((values - mean[..., None]) / noise).sum(-1)
+        misfit = misfit + total / (1 + total) * ((mean - self.mean) / self.sd) ** 2
+        gain = -(np.log(noise) + HALF_LOG_TWO_PI).sum(-1) - (np.log1p(total) + misfit) / 2
+        centre = (self.mean + total * mean) / (1 + total)
+        return self._after(gain, mean=centre, sd=self.sd / np.sqrt(1 + total))
 
     def predictive(self, *, sd: float) -> Any:
         """The normal law of the next observation."""

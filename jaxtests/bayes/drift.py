@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from jaxtests.base.special import HALF_LOG_TWO_PI
-from jaxtests.bayes.arguments import finite, floats, inner_chance, positive, require, together
+from jaxtests.bayes.arguments import aligned, finite, floats, inner_chance, require, together
 from jaxtests.bayes.conjugates import Normal
 from jaxtests.support import plots
 from jaxtests.support.errors import InputError
@@ -64,17 +64,20 @@ def kalman(y: Any, *, prior: Normal, sd: Any, drift: Any) -> Filtered:
     """
     if not isinstance(prior, Normal):
         raise InputError(f"prior must be a jt.bayes.Normal(mean, sd); got {prior!r}.")
+    sd, drift = aligned(sd, y), aligned(drift, y)
     y, step = np.atleast_1d(floats("y", y)), finite("drift", drift)
     y, noise, step, *start = together(
         y=require("y", y, ~np.isinf(y), "finite, or NaN if missing"),
-        sd=positive("sd", sd) ** 2,
-        drift=require("drift", step, step >= 0, "0 or more") ** 2,
+        sd=floats("sd", sd),
+        drift=require("drift", step, (step >= 0) & (step < 1e75), "from 0 to 1e75") ** 2,
         prior_mean=np.expand_dims(prior.mean, -1),
         prior_sd=np.expand_dims(prior.sd, -1) ** 2,
     )
     if not y.size:
         raise InputError("y has no observations.")
     seen = ~np.isnan(y)
+    noise = np.where(seen, noise, 1.0)
+    noise = require("sd", noise, (noise > 1e-75) & (noise < 1e75), "positive, 1e-75 to 1e75") ** 2
     series = [np.moveaxis(a, -1, 0) for a in (np.nan_to_num(y), seen / noise, step)]
     mean, variance = (a[..., 0][()] for a in start)
     history = np.empty((len(series[0]), 4, *np.shape(mean)))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from jaxtests.base.tails import f_logsf, t_critical
-from jaxtests.bayes.arguments import finite, inner_chance, pooled, samples, successes_in
+from jaxtests.bayes.arguments import finite, inner_chance, pooled, samples, successes_in, welch
 from jaxtests.bayes.scores import Comparison
 from jaxtests.support import plots
 from jaxtests.support.errors import InputError, unknown
@@ -108,14 +108,16 @@ class Effects(Tabular):
         if (alpha := inner_chance("alpha", alpha)) >= 0.5:
             raise InputError(f"alpha must be below 0.5; got {alpha:g}.")
         ends, is_ratio = finite("margin", margin), measure in _RATIOS
-        if not ends.ndim and ends > 0:
+        # For a ratio, 0.1 is far more likely to mean 10% than a factor of 10.
+        if not ends.ndim and ends > (0.5 if is_ratio else 0):
             ends = np.sort([1 / ends if is_ratio else -ends, ends])
         is_share = measure == "difference" and self.df == np.inf
         least, most = (1e-40, 1e40) if is_ratio else (-1, 1) if is_share else (-np.inf, np.inf)
         if ends.shape != (2,) or not least < ends[0] < ends[1] < most:
             raise InputError(
-                f"margin must be a positive number or (low, high), within {least:g} to {most:g}; "
-                f"got {margin!r}. Two percentage points are 0.02, and a ratio 10% higher is 1.1."
+                f"margin must be a number above {0.5 * is_ratio:g} or (low, high), "
+                f"within {least:g} to {most:g}; got {margin!r}. Two percentage points are 0.02, "
+                "and a ratio 10% higher is 1.1."
             )
         chosen, (low, high) = self._measures[measure], ends.tolist()
         pvalue = float(max(chosen.tails(low)[0], chosen.tails(high)[1]))
@@ -132,6 +134,8 @@ class Effects(Tabular):
         )
 
     def plot(self, ax: Any = None, *, measure: str = "difference") -> Any:
+        if measure not in self.effects:
+            raise InputError(unknown("measure", measure, self.effects))
         ax = plots.new_axes() if ax is None else ax
         draw_interval(ax, measure, getattr(self, measure))
         return plots.finish(ax)
@@ -225,8 +229,7 @@ def two_means(
     gap, sd, size, df = pooled(groups)
     se, freedom = sd / math.sqrt(size), float(df)
     if not (paired or equal_var):
-        parts, sizes = np.array([(group.sd**2 / group.n, group.n) for group in groups]).T
-        se, freedom = math.sqrt(parts.sum()), 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum()
+        se, freedom = welch(groups)
     measures = {
         "difference": _with_error(gap, se, freedom),
         "cohens_d": _standardised(gap / sd, size, df),

@@ -54,11 +54,14 @@ class BayesFactor(Tabular):
 
     def posterior_h1(self, prior: Any = 0.5) -> Any:
         """The alternative's probability, if it had the probability `prior` before the data."""
-        return expit(logit(chances("prior", prior)) + self.log_bf10)
+        return expit(self._prior_log_odds(prior) + self.log_bf10)
 
     def posterior_h0(self, prior: Any = 0.5) -> Any:
         """The null's probability, if the null had the probability `prior` before the data."""
-        return expit(logit(chances("prior", prior)) - self.log_bf10)
+        return expit(self._prior_log_odds(prior) - self.log_bf10)
+
+    def _prior_log_odds(self, prior: Any) -> np.ndarray:
+        return logit(together(prior=chances("prior", prior), factors=self.log_bf10)[0])
 
     def table(self) -> Table:
         figures = {"log_bf10": self.log_bf10} | ({} if self.se is None else {"se": self.se})

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxtests.bayes.arguments import finite, require, single
+from jaxtests.bayes.arguments import aligned, finite, require, single
 from jaxtests.bayes.beliefs import Belief, belief
 from jaxtests.decision.arguments import named_columns, read_prior
 from jaxtests.decision.losses import log_of
@@ -80,12 +80,17 @@ def naive_bayes(
     smoothing = single("smoothing", require("smoothing", added, added >= 0, "0 or more"))
     if np.shape(labels) != (len(frame),):
         raise InputError(f"labels must have one class for each of the {len(frame):,} rows.")
-    classes = pd.Categorical(labels).remove_unused_categories()
+    classes = pd.Categorical(aligned(labels, features)).remove_unused_categories()
     if (classes.codes < 0).any():
         raise InputError(f"labels is missing in row {classes.codes.argmin()}; drop such rows.")
     names, likelihoods = classes.categories.tolist(), {}
     for name in frame:
-        column = pd.Categorical(frame[name])
+        try:
+            column = pd.Categorical(frame[name])
+        except TypeError:
+            raise InputError(f"{name!r} must hold one level in each row, not a list.") from None
+        if not len(column.categories):
+            raise InputError(f"{name!r} is missing in every row; leave it out.")
         shape, known = (len(column.categories), len(names)), column.codes >= 0
         if shape[0] * shape[1] > _MOST_CELLS:
             raise InputError(f"{name!r} has {shape[0]:,} levels; group them into fewer.")

@@ -1,5 +1,6 @@
 """JZS t tests: a Cauchy prior on the effect size, and Jeffreys' on the variance."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from jaxtests.bayes.arguments import (
     sign_of,
     single,
     together,
+    welch,
 )
 from jaxtests.bayes.factors import BayesFactor, factor_from, shown
 from jaxtests.inference.cauchy_mixture import log_opposed, log_two_sided, node_count
@@ -39,9 +41,6 @@ def jzs(
     >>> round(float(jzs(2.0, 20).log_bf10), 6)
     0.187121
     """
-    sign, t, scale = sign_of(alternative), floats("t", t), floats("scale", scale)
-    require("t", t, abs(t) <= 1e100, "finite, and at most 1e100 in size")
-    require("scale", scale, (scale >= 1e-20) & (scale <= 1e20), "from 1e-20 to 1e20")
     size = counts("n1", n1, 2 if n2 is None else 1)
     df = size - 1
     if n2 is not None:
@@ -49,6 +48,14 @@ def jzs(
         size, df = first * second / (first + second), first + second - 2
         if not df.all():
             raise InputError("two samples need 3 or more observations between them.")
+    return _from_t(t, df, size, scale, alternative)
+
+
+def _from_t(t: Any, df: Any, size: Any, scale: Any, alternative: str) -> BayesFactor:
+    """For a t whose noncentrality is the effect times the root of `size`."""
+    sign, t, scale = sign_of(alternative), floats("t", t), floats("scale", scale)
+    require("t", t, abs(t) <= 1e100, "finite, and at most 1e100 in size")
+    require("scale", scale, (scale >= 1e-20) & (scale <= 1e20), "from 1e-20 to 1e20")
     t, df, size, width = together(t=t, n1=df, n2=size, scale=scale)
 
     def widened(factor: float) -> np.ndarray:
@@ -84,12 +91,22 @@ def jzs_from_data(
     y: Any = None,
     *,
     paired: bool = False,
+    equal_var: bool = True,
     null: float = 0.0,
     scale: Any = 2**-0.5,
     alternative: str = "two-sided",
 ) -> BayesFactor:
-    """The same from data: whether the mean of `x`, less that of `y` if given, is `null`."""
+    """The same from data: whether the mean of `x`, less that of `y` if given, is `null`.
+
+    Without `equal_var` it is the factor of Welch's t, taken as Student's on Satterthwaite's df.
+    The effect is then in units of the root of the two variances' mean.
+    """
     groups = samples(x, y, paired)
-    gap, sd, size, _ = pooled(groups)
-    t = (gap - single("null", finite("null", null))) / sd * size**0.5
-    return jzs(t, groups[0].n, groups[1].n if groups[1:] else None, scale, alternative)
+    gap, sd, size, df = pooled(groups)
+    gap -= single("null", finite("null", null))
+    if equal_var or len(groups) == 1:
+        return _from_t(gap / sd * size**0.5, df, size, scale, alternative)
+    se, freedom = welch(groups)
+    size = sum((group.sd / se) ** 2 for group in groups) / 2
+    factor = _from_t(gap / se, freedom, size, scale, alternative)
+    return dataclasses.replace(factor, title=f"{factor.title}; from Welch's t")

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from jaxtests.bayes.arguments import finite
+import numpy as np
+
+from jaxtests.bayes.arguments import counts, finite
 from jaxtests.bayes.effects import Effects, Equivalence, two_means, two_proportions
 from jaxtests.bayes.factors import BayesFactor
 from jaxtests.bayes.proportions import two_proportion_factor
@@ -70,29 +72,30 @@ def ab_summary(
     values: Mapping[Any, Any] | None = None,
     level: float = 0.95,
     prior: Beta | None = None,
-    scale: float = 2**-0.5,
+    scale: float | None = None,
     margin: Any = None,
 ) -> AbSummary:
     """Summarise a finished experiment. Each dict has two arms, and the control comes first.
 
     Args:
         successes: with `trials`, for conversions. Their Bayes factor has the beta `prior`.
-        values: each arm's measurements, for means. Theirs is the JZS factor with this `scale`.
+        values: each arm's measurements, for means. Theirs is the JZS factor of Welch's t, with this
+            `scale`, by default 2**-0.5.
         margin: the smallest difference of interest, which adds a test of equivalence.
     """
     given: Any = successes if values is None else values
-    is_counted = successes is not None and trials is not None and values is None
+    is_counted = successes is not None and trials is not None and values is scale is None
     if not (is_counted or (successes is trials is prior is None and values is not None)):
-        raise InputError("give successes and trials (and a prior, if any); or values alone.")
+        raise InputError("give successes and trials, with any prior; or values, with any scale.")
     if not is_labelled(given) or len(arms := tuple(given.keys())) != 2:
         raise InputError("give a dict of two arms, control first, such as {'a': 911, 'b': 968}.")
     if is_counted:
         pair, sizes = [given[arm] for arm in arms[::-1]], in_order(trials, arms, "trials")
-        sizes = sizes[::-1] if hasattr(sizes, "__len__") else sizes
+        sizes = np.flip(counts("trials", sizes, 1))
         effects = two_proportions(pair, sizes, level=level)
         factor = two_proportion_factor(pair, sizes, prior=prior)
     else:
         pair = [finite(f"values[{arm!r}]", given[arm]) for arm in arms[::-1]]
-        effects, factor = two_means(*pair, level=level), jzs_from_data(*pair, scale=scale)
-        factor = dataclasses.replace(factor, title=f"{factor.title}; variances taken as equal")
+        effects = two_means(*pair, level=level)
+        factor = jzs_from_data(*pair, equal_var=False, scale=2**-0.5 if scale is None else scale)
     return AbSummary(arms, effects, factor, None if margin is None else effects.equivalence(margin))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtests.base.runtime import Array
-from jaxtests.checks.expectations import Law, drawn_law, integrated_law, obstacle
+from jaxtests.checks.expectations import RANGE_TOLERANCE, Law, drawn_law, integrated_law, obstacle
 from jaxtests.checks.findings import Finding, Gap, compare
 from jaxtests.checks.probes import DRAWS, Probe
 
@@ -21,6 +21,8 @@ class Site(NamedTuple):
     row: int
     law: Law
     where: str
+    #: The density's own sum or integral, if there is one; `law` may be from draws all the same.
+    rule: Law
 
 
 def sites_of(probe: Probe) -> tuple[list[Site], str | None]:
@@ -32,22 +34,18 @@ def sites_of(probe: Probe) -> tuple[list[Site], str | None]:
     reason = next(filter(None, (obstacle(probe, drawn) for drawn in draws)), None)
     if probe.model.bounds is not None:
         reason = "the support moves with the parameters"
+    rules: list[Law | None] = [
+        None if reason else integrated_law(probe, theta, row, draws[row])
+        for row, theta in enumerate(probe.points)
+    ]
+    if any(rule and rule.is_cut_short for rule in rules):
+        reason, rules = "the density is too wide, or too steep at an end", [None] * len(rules)
     sites = []
-    for row, (theta, drawn) in enumerate(zip(probe.points, draws, strict=True)):
-        if reason is None or drawn is not None:
-            law = (
-                drawn_law(probe, theta, np.array(row))
-                if reason
-                else integrated_law(probe, theta, row, drawn)
-            )
-            sites.append(
-                Site(
-                    theta,
-                    row,
-                    law,
-                    probe.describe(theta) + f", row {row} of x" * (probe.x is not None),
-                )
-            )
+    for row, (theta, rule) in enumerate(zip(probe.points, rules, strict=True)):
+        if rule is not None or probe.draw is not None:
+            law = rule if rule and not rule.is_rough else drawn_law(probe, theta, np.array(row))
+            where = probe.describe(theta) + f", row {row} of x" * (probe.x is not None)
+            sites.append(Site(theta, row, law, where, rule or law))
     return sites, reason
 
 
@@ -55,10 +53,22 @@ def model_findings(probe: Probe, sites: list[Site], reason: str | None) -> Itera
     yield _derivatives(probe)
     if reason is None:
         totals = (
-            Gap(s.law.mass.sum(), np.ones(()), 1e-6, f"{s.where}, over {s.law.support}")
-            for s in sites
+            Gap(
+                rule.mass.sum(),
+                np.ones(()),
+                (RANGE_TOLERANCE if rule.is_rough else 1e-6) + rule.doubt(np.ones(len(rule.mass))),
+                f"{where}, over {rule.support}",
+            )
+            for *_, where, rule in sites
         )
-        yield compare("density totals 1", ("it totals", "not"), [], totals)
+        total = compare("density totals 1", ("it totals", "not"), [], totals)
+        if total.result == "FAIL" and probe.model.support is None:
+            total = total._replace(
+                detail=f"{total.detail} If y has another range, declare support."
+            )
+        elif total.result == "pass" and any(site.rule.is_rough for site in sites):
+            total = total._replace(detail=f"to {RANGE_TOLERANCE:g}, over the range of the draws")
+        yield total
     else:
         yield Finding("density totals 1", "n/a", reason)
     yield _sampler(probe, sites, reason)
@@ -70,7 +80,7 @@ def model_findings(probe: Probe, sites: list[Site], reason: str | None) -> Itera
         return
     directions, names = probe.free
     means, variances = [], []
-    for _, _, law, where in sites:
+    for _, _, law, where, _ in sites:
         law = law._replace(mass=law.mass / law.mass.sum())
         score = law.derivatives.score @ directions.T
         bend = -directions @ law.derivatives.hessian @ directions.T
@@ -126,7 +136,7 @@ def _sampler(probe: Probe, sites: list[Site], reason: str | None) -> Finding:
     if probe.draw is None or reason is not None:
         indirect = f"{reason}; the next two checks test it on its draws"
         return Finding(check, "n/a", "there is no sampler" if probe.draw is None else indirect)
-    for _, _, law, where in sites:
+    for *_, where, law in sites:
         assert law.values is not None and law.cuts is not None and law.draws is not None  # noqa: PT018
         bins = len(law.cuts) + 1
         observed = np.bincount(np.searchsorted(law.cuts, law.draws), minlength=bins)

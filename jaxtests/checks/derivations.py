@@ -162,7 +162,7 @@ def _information(probe: Probe, sites: list[Site], name: str, function: Function)
     directions, names = probe.free
 
     def gaps() -> Iterator[Gap]:
-        for theta, row, law, where in sites:
+        for theta, row, law, where, _ in sites:
             given = function(probe.params(theta), *covariates(probe.covariates(np.array(row))))
             law = law._replace(mass=law.mass / law.mass.sum())
             expected, allowed = law.mean(-directions @ law.derivatives.hessian @ directions.T)

@@ -9,7 +9,11 @@ from jaxtests.base.model import Support
 from jaxtests.base.runtime import Array
 from jaxtests.checks.probes import DRAWS, Derivatives, Probe
 
-_BINS, _MOST_TERMS = 32, 2**16
+#: The mass that the range of `DRAWS` draws may miss: about 50 of them.
+RANGE_TOLERANCE = 1.5e-3
+
+_BINS, _MOST_TERMS, _REFINEMENTS = 32, 2**16, 4
+_SHARES = (np.arange(1024) + 0.5) / 1024
 _DECADES = 10.0 ** np.arange(-9, 9.1, 0.5)
 _LEVELS = np.arange(-4.5, 4.51, 1 / 8)
 
@@ -25,12 +29,30 @@ class Law(NamedTuple):
     #: Edges of bins that no value of the rule lies on, and draws to count in them.
     cuts: np.ndarray | None = None
     draws: np.ndarray | None = None
+    #: Whether the rule covers only the range of the draws, and so gives no exact expectations.
+    is_rough: bool = False
+    #: Whether the rule stops where the density still has mass.
+    is_cut_short: bool = False
+    #: For an integral, cube roots of 1 that compare the three rules of every third value.
+    phases: np.ndarray | None = None
+
+    @property
+    def error(self) -> float:
+        """How far the total is from 1."""
+        with np.errstate(all="ignore"):
+            return float(abs(np.log(self.mass.sum())))
+
+    def doubt(self, terms: np.ndarray) -> np.ndarray | float:
+        """The integral's own error, which is negligible unless there is a kink or a jump in y."""
+        if self.phases is None:
+            return 0.0
+        return 2 * abs(np.tensordot(self.mass * self.phases, terms, 1))
 
     def mean(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The expectation of `terms`, and how far off it may be: five standard errors of draws."""
         mean, size = np.tensordot(self.mass, terms, 1), np.tensordot(self.mass, abs(terms), 1)
         if self.values is not None:
-            return mean, 1e-6 * size + 1e-12
+            return mean, 1e-6 * size + 1e-12 + self.doubt(terms)
         return mean, 5 * terms.std(0) / np.sqrt(len(terms)) + 1e-9 * size
 
 
@@ -54,11 +76,18 @@ def drawn_law(probe: Probe, theta: Array, rows: Array) -> Law:
 
 
 def integrated_law(probe: Probe, theta: Array, row: int, draws: np.ndarray | None) -> Law:
-    """Over the declared support; otherwise over the usual one that best totals 1."""
+    """Over the declared support; otherwise over the usual one that best totals 1.
+
+    Where that rule cannot be right, and one over the range of the draws is, it is the latter.
+    """
     seen = probe.y if draws is None else draws
     supports = [probe.model.support]
     if probe.model.support is None:
-        kinds = [False, True] if seen is None else [not np.any(seen % 1)]
+        is_whole = seen is None or not np.any(seen % 1)
+        # Measurements are often rounded, so whole numbers in the data do not imply counts.
+        kinds = (
+            [is_whole] if draws is not None or not is_whole else [seen is not None, seen is None]
+        )
         supports = [
             Support(low, high, whole)
             for whole in kinds
@@ -67,24 +96,50 @@ def integrated_law(probe: Probe, theta: Array, row: int, draws: np.ndarray | Non
         ]
     laws = []
     for support in filter(None, supports):
-        values, weights, cuts = (_summation if support.integer else _quadrature)(support, seen)
+        laws.append(_law_over(probe, theta, row, support, draws))
+        if laws[-1].error < 1e-12:
+            break
+    law = min(laws, key=lambda law: law.error)
+    is_elsewhere = probe.model.support is None and law.error > RANGE_TOLERANCE
+    if draws is not None and law.support and (is_elsewhere or law.is_cut_short):
+        span = Support(float(draws.min()), float(draws.max()), law.support.integer)
+        within = _law_over(probe, theta, row, span, draws)
+        if within.error < RANGE_TOLERANCE:
+            return within._replace(is_rough=True, is_cut_short=False)
+    return law
+
+
+def _law_over(
+    probe: Probe, theta: Array, row: int, support: Support, draws: np.ndarray | None
+) -> Law:
+    """Without draws, each rule is placed by the one before, since the data may lie elsewhere."""
+    seen = draws
+    for _ in range(_REFINEMENTS if draws is None else 1):
+        rule = _summation if support.integer else _quadrature
+        values, weights, cuts, phases = rule(support, seen)
         found = probe.derivatives(theta, values, np.array(row))
         with np.errstate(all="ignore"):
-            mass = weights * np.exp(np.nan_to_num(found.value, nan=-np.inf, neginf=-np.inf))
-        kept = mass > 1e-200
-        found = jax.tree.map(lambda a, kept=kept: a[kept], found)
-        laws.append(Law(mass[kept], found, values[kept], support, cuts, draws))
-        if abs(mass.sum() - 1) < 1e-7:
+            height = np.nan_to_num(found.value, nan=-np.inf, neginf=-np.inf)
+            mass, order = weights * np.exp(height), np.argsort(values)
+            below = (weights * np.exp(height - height.max(initial=-np.inf)))[order].cumsum()
+        if abs(mass.sum() - 1) < 1e-12 or not len(below) or not 0 < below[-1] < np.inf:
             break
-    with np.errstate(all="ignore"):
-        return min(laws, key=lambda law: abs(np.log(law.mass.sum())))
+        seen = values[order][np.searchsorted(below / below[-1], _SHARES)]
+    # The rule's last values carry mass if the density is too steep at an end, or too wide to sum.
+    ends = [j for j in (*order[:1], *order[-1:]) if values[j] not in support[:2]]
+    is_cut_short = 0 < mass.sum() < 1 - 1e-9 and mass[ends].sum() > 1e-11 * mass.sum()
+    kept = mass > 1e-200
+    found = jax.tree.map(lambda a: a[kept], found)
+    law = Law(mass[kept], found, values[kept], support, cuts, draws)
+    phases = None if phases is None else phases[kept]
+    return law._replace(is_cut_short=bool(is_cut_short), phases=phases)
 
 
 def _quantiles(seen: np.ndarray) -> np.ndarray:
     return np.unique(np.quantile(np.asarray(seen, float), np.arange(1, _BINS) / _BINS))
 
 
-def _summation(support: Support, seen: np.ndarray | None) -> tuple[Array, Array, Array]:
+def _summation(support: Support, seen: np.ndarray | None) -> tuple[Array, Array, Array, Array]:
     middle, reach = 0.0, 4096.0
     if seen is not None:
         middle, reach = np.median(seen), min(20 * np.ptp(1.0 * seen) + 500, _MOST_TERMS)
@@ -92,14 +147,16 @@ def _summation(support: Support, seen: np.ndarray | None) -> tuple[Array, Array,
     values = np.arange(np.ceil(low), high + 0.5)
     values = values[support.contains(values)]
     cuts = np.zeros(0) if seen is None else np.unique(np.floor(_quantiles(seen)) + 0.5)
-    return values, np.ones(len(values)), cuts
+    return values, np.ones(len(values)), cuts, None
 
 
-def _quadrature(support: Support, seen: np.ndarray | None) -> tuple[Array, Array, Array]:
+def _quadrature(support: Support, seen: np.ndarray | None) -> tuple[Array, Array, Array, Array]:
     """Tanh-sinh rules between cuts, which allow a singular end; infinite tails fold into (0, 1)."""
     cuts = np.concatenate([-_DECADES[::-1], [0], _DECADES]) if seen is None else _quantiles(seen)
     cuts = cuts[(cuts > support.low) & (cuts < support.high)]
     edges = np.array([support.low, *cuts, support.high])
+    if len(edges) == 2 and np.isinf(edges).all():
+        edges = np.array([-np.inf, 0.0, np.inf])
     spread = np.ptp(cuts) if len(cuts) > 1 else 1.0
     odds = np.exp(np.pi * np.sinh(_LEVELS))
     slope = np.pi * np.cosh(_LEVELS) * (_LEVELS[1] - _LEVELS[0])
@@ -114,4 +171,5 @@ def _quadrature(support: Support, seen: np.ndarray | None) -> tuple[Array, Array
             parts.append((np.where(odds < 1, low + near, high - near), weights))
     values, weights = np.concatenate(parts, axis=1)
     inside = (values > support.low) & (values < support.high)
-    return values[inside], weights[inside], cuts
+    phases = np.exp(2j * np.pi / 3 * np.arange(len(values)))
+    return values[inside], weights[inside], cuts, phases[inside]

@@ -70,6 +70,7 @@ class Probe:
         self.is_scalar = not isinstance(y_row, dict) and not y_row.shape
         if at is None:
             amounts = np.random.default_rng(stream(seed)).uniform(-1, 1, (count, len(self.names)))
+            amounts = amounts if self.x is None else amounts * self._shrinkage()
             # Where the start is 0 or 1, many wrong formulas are right, so no point is the start.
             self.points = [np.asarray(self.space.scattered(each)) for each in amounts]
         elif isinstance(at, Mapping) or (isinstance(at, Sequence) and at):
@@ -77,6 +78,16 @@ class Probe:
             self.points = [parse_point(p, bound.parameters, self.space.layout, "at") for p in given]
         else:
             raise InputError("at must be a dict of parameter values, or a list of them.")
+
+    def _shrinkage(self) -> np.ndarray:
+        """A coefficient of a large covariate must move little, or the mean would overflow."""
+        start = np.asarray(self.space.confine(self.space.start))
+        y, rows = self.observations(start, _SAMPLED_ROWS)
+        if not len(rows):
+            return np.ones(len(start))
+        bend = abs(self.derivatives(start, y, rows).hessian.diagonal(axis1=1, axis2=2)).mean(0)
+        move = abs(np.asarray(self.space.scattered(np.ones(len(start)))) - start)
+        return 1 / np.maximum(np.nan_to_num(2 * move * np.sqrt(bend), posinf=0), 1)
 
     def params(self, theta: Array) -> Params:
         return self.space.layout.unflatten(theta)

@@ -104,6 +104,58 @@ def test_built_in_models_pass(case):
     assert {finding.result for finding in checks.findings} == {"pass"}, checks
 
 
+NO_SAMPLER = jt.Model(
+    lambda p, y: jax.scipy.stats.norm.logpdf(y, p["mean"], p["sd"]),
+    {"mean": jt.real(), "sd": jt.positive()},
+)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"y": [168.2, 181.5, 159.9]},
+        {"y": [3, 5, 2]},
+        {"y": [1e-6, -2e-6, 4e-6]},
+        {"at": {"mean": 170.0, "sd": 1.0}},
+    ],
+    ids=["far", "rounded", "tiny", "far point"],
+)
+def test_the_integral_follows_the_density_and_not_the_data(given):
+    checks = jt.check(NO_SAMPLER, **given)
+    assert checks.ok, checks
+    assert checks["density totals 1"].result == "pass"
+
+
+@pytest.mark.parametrize("constant", [1.0, 1.01])
+def test_a_range_that_is_not_declared_is_taken_from_the_draws(constant):
+    pareto = jt.Model(
+        lambda p, y: jnp.log(constant * p["a"]) - (p["a"] + 1) * jnp.log(y),
+        {"a": jt.positive(2.0)},
+        sample=lambda key, p: jax.random.uniform(key) ** (-1 / p["a"]),
+    )
+    assert jt.check(pareto, points=3).ok == (constant == 1)
+
+
+def test_densities_that_are_steep_wide_or_jump():
+    jt.assert_correct(GAMMA, at={"shape": 0.05, "rate": 1.0})
+    jt.assert_correct(jt.models.negative_binomial(), at={"mean": 2e4, "dispersion": 1.0})
+
+    def piecewise(p, y):
+        late = jnp.log(p["b"]) - p["rate"] - p["b"] * (y - 1)
+        return jnp.where(y < 1, exponential(p, y), late)
+
+    jt.assert_correct(jt.Model(piecewise, RATE | {"b": jt.positive()}))
+
+
+def test_a_large_covariate_does_not_overflow_the_mean():
+    model = jt.Model(
+        lambda p, y, x: jax.scipy.stats.poisson.logpmf(y, jnp.exp(x * p["slope"])),
+        {"slope": jt.real()},
+        sample=lambda key, p, x: jt.samplers.poisson(key, jnp.exp(x * p["slope"])),
+    )
+    jt.assert_correct(model, x=np.linspace(70, 20, 11))
+
+
 def test_covariates_and_the_wrong_score_statistic():
     given = {
         name: getattr(wrong_score, name) for name in ("y", "x", "score_statistic", "null", "at")

@@ -40,6 +40,11 @@ _DRAWS = {
 }
 
 
+class _Coefficients(dict):
+    def __missing__(self, name: str) -> None:
+        raise InputError(f"the function uses an aliased or {unknown('coefficient', name, self)}")
+
+
 class Bridge(NamedTuple):
     """`model` has `beta`, labelled by coefficient, and any `alpha` or `dispersion`."""
 
@@ -55,7 +60,7 @@ class Bridge(NamedTuple):
 
         def of_params(params: Params) -> Any:
             others = {name: value for name, value in params.items() if name != "beta"}
-            return function(others | dict(zip(self.names, params["beta"], strict=True)))
+            return function(_Coefficients(zip(self.names, params["beta"], strict=True), **others))
 
         return of_params
 
@@ -180,13 +185,16 @@ def three_tests(
     tests = trinity(found.model, found.y, found.x, null=null, **options)
     if (
         "dispersion" in found.model.names
-        or "clusters" in options
+        or options.get("clusters") is not None
         or analysis.reference_df == np.inf
     ):
         return tests
-    each = (tests.lr, tests.score, tests.wald)
-    laws = (dataclasses.replace(test.law, df_resid=analysis.df_resid) for test in each)
-    return Trinity(*(dataclasses.replace(t, law=law) for t, law in zip(each, laws, strict=True)))
+    lr, score, wald = (
+        dataclasses.replace(test, law=dataclasses.replace(test.law, df_resid=analysis.df_resid))
+        for test in (tests.lr, tests.score, tests.wald)
+    )
+    # A robust score statistic does not use the dispersion, so it keeps chi-square, as in drop1.
+    return Trinity(lr, tests.score if options["robust"] else score, wald)
 
 
 def calibrated(

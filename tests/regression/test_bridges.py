@@ -26,6 +26,12 @@ def test_a_gaussian_fit_has_exact_t_and_f_tests():
     )
     greater = fit.trinity({"z": 0.0}, alternative="greater").lr
     assert greater.pvalue == pytest.approx(stats.t.sf(ols.tvalues["z"], 57))
+    assert fit.trinity("z", clusters=None).wald.pvalue == pytest.approx(ols.pvalues["z"])
+    robust = fit.with_errors("sandwich")
+    tests, row = robust.trinity("z"), robust.drop1().loc["z"]
+    assert_allclose(
+        [tests.score.pvalue, tests.wald.pvalue], [row["score_pvalue"], row["wald_pvalue"]]
+    )
     row = fit.drop1("z", calibration=jt.Bootstrap(4999)).loc["z"]
     assert row["lr_pvalue"] == pytest.approx(ols.pvalues["z"], abs=4 * row["lr_pvalue_se"])
 
@@ -40,6 +46,8 @@ def test_terms_weights_and_offsets_are_those_of_drop1():
     assert curve.statistic[0] == pytest.approx(fit.drop1().lr["x"])
     with pytest.raises(jt.InputError, match="Did you mean 'x'"):
         fit.trinity({"X": 0})
+    with pytest.raises(jt.ModelError, match="Did you mean 'x'"):
+        fit.trinity(lambda b: b["X"])
 
 
 def test_no_overdispersion():

@@ -129,13 +129,22 @@ def k_sample(
     if not isinstance(samples, Mapping | list | tuple) or len(samples) < 2:
         raise InputError("samples must be a list or a dict of two or more samples.")
     keys: list[Any] = list(samples) if is_named else list(range(len(samples)))
-    if x is not None and (isinstance(x, Mapping) != is_named or len(x) != len(keys)):
+    if x is not None and (
+        isinstance(x, Mapping) != is_named or set(x if is_named else range(len(x))) != set(keys)
+    ):
         raise InputError("x must hold each sample's covariates, in the same form as samples.")
     axis, ys, xs, columns = int(options.get("batched", False)), [], [], None
     for index, key in enumerate(keys):
         ys.append(y := data.as_columns(samples[key], f"samples[{key!r}]"))
-        own, columns = covariate_columns(model, None if x is None else x[key])
+        own, labels = covariate_columns(model, None if x is None else x[key])
+        columns = columns or labels
+        if labels and columns and labels != columns:
+            if set(labels) != set(columns):
+                raise InputError(f"x[{key!r}] has columns {labels}, and another has {columns}.")
+            own = own[..., [labels.index(name) for name in columns]]
         shape = data.common_shape(data.named(y, f"samples[{key!r}]"), axis + 1)
+        if any(column.shape[:1] != shape[-1:] for column in jax.tree.leaves(own)):
+            raise InputError(f"x[{key!r}] must have a row for each of that sample's {shape[-1]:,}.")
         own = own if isinstance(own, dict | None) else {"x": own}
         xs.append({**(own or {}), "group": np.full(shape[-1], index)})
     try:

@@ -30,6 +30,8 @@ from jaxtests.support.tables import Table, Tabular
 
 _SAMPLED_ROWS = 16_000
 _MOST_TRIALS = 14
+# A test that never has a statistic beyond this size does not lack rows.
+_AMPLE_ROWS = 200
 _MOST_SIMULATED_NUMBERS = 2e10
 
 
@@ -183,12 +185,16 @@ def sample_size(
     other options are those of `jt.power`.
     """
     target = probability("power", power, 0.8)
+    for option in options.keys() - PowerOptions.__annotations__:
+        raise InputError(unknown("option", option, PowerOptions.__annotations__))
     for name, given, choices in [
         ("test", test, TESTS),
         ("method", method, ("simulation", "asymptotic")),
     ]:
         if given not in choices:
             raise InputError(unknown(name, given, choices))
+    if test == "lr" and options.get("robust"):
+        raise InputError("the LR test has no robust form; pass test='score' or test='wald'.")
     alternative, settings = options.get("alternative", "two-sided"), options.get("settings")
     effect = _effect(model, truth, null, x, alpha, alternative, settings)
     if target <= alpha or effect.each <= 1e-24:
@@ -221,6 +227,11 @@ def sample_size(
             **options,
         )
         found = getattr(study, test)
+        if found.failed == reps and n > max(first, _AMPLE_ROWS):
+            raise FitError(
+                f"no replicate of {n:,} rows gave a {test} statistic. Choose another test, or run "
+                "this one on a replicate from jt.power to see why."
+            )
         trials[n] = float(found.rate), float(found.se), found.failed
         nearby = target + np.array([-1, 0, 1]) * math.sqrt(target * (1 - target) / reps)
         low, _, high = (effect.needed(rate) for rate in nearby.clip(alpha + 1e-9, 1 - 1e-9))
@@ -246,5 +257,17 @@ def _filled(model: Model, x: Any, n: int) -> Any:
     if x is None or callable(x):
         return x
     design, labels = covariate_columns(model, x)
-    design = jax.tree.map(lambda column: column[np.arange(n) % len(column)], design)
+    rows = _balanced_rows(design, n)
+    design = jax.tree.map(lambda column: column[rows], design)
     return data.Labelled(design, labels) if labels else design
+
+
+def _balanced_rows(design: Any, n: int) -> np.ndarray:
+    """Whole copies, then rows spread over the design: its first rows may all be of one arm."""
+    columns = [c for leaf in jax.tree.leaves(design) for c in np.reshape(leaf, (len(leaf), -1)).T]
+    count = len(columns[0])
+    copies, rest = divmod(n, count)
+    # The last key leads, so the columns with the fewest values are the best balanced.
+    order = np.lexsort(sorted(columns, key=lambda column: -len(np.unique(column))))
+    spread = order[(2 * np.arange(rest) + 1) * count // (2 * max(rest, 1))]
+    return np.concatenate([np.tile(np.arange(count), copies), np.sort(spread)])

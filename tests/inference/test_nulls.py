@@ -241,3 +241,28 @@ def test_planning():
     assert plan.plot().get_ylabel() == "power"
     with pytest.raises(jt.InputError, match="off the null"):
         jt.sample_size(NORMAL, truth={"mean": 0, "sd": 1}, null={"mean": 0})
+
+
+def test_planning_keeps_a_sorted_design_balanced():
+    model = jt.grouped(jt.models.normal(sd=1.0), 2)
+    given = {"truth": {"mean": [0.0, 1.0]}, "null": lambda p: p["mean"][0] - p["mean"][1]}
+    plan = jt.sample_size(model, x=np.repeat([0, 1], 50), reps=4000, **given)
+    assert plan.asymptotic_n == 32
+    assert abs(plan.n - 32) <= 1 + 4 * plan.n_se < 5
+    with pytest.raises(jt.InputError, match="no robust form"):
+        jt.sample_size(model, x=[0, 1], robust=True, **given)
+    with pytest.raises(jt.InputError, match="Did you mean 'alternative'"):
+        jt.sample_size(model, x=[0, 1], method="asymptotic", alternatve="less", **given)
+
+
+def test_each_sample_keeps_its_own_covariates():
+    y, x = examples.logistic_data()
+    model, ys = jt.models.logistic(), [y[:90], y[90:]]
+    first, second = ({"one": part[:, 0], "z": part[:, 1]} for part in (x[:90], x[90:]))
+    apart = jt.glm(ys[0], x[:90, :2]).loglik + jt.glm(ys[1], x[90:, :2]).loglik
+    tests = jt.k_sample(model, ys, [first, dict(reversed(second.items()))])
+    assert tests.lr.statistic == pytest.approx(2 * (apart - jt.glm(y, x[:, :2]).loglik))
+    with pytest.raises(jt.InputError, match="a row for each"):
+        jt.k_sample(model, ys, [second, first])
+    with pytest.raises(jt.InputError, match="same form"):
+        jt.k_sample(model, dict(zip("ab", ys, strict=True)), {"a": first, "c": second})

@@ -13,6 +13,7 @@ from jaxtests.checks.probes import DRAWS, Derivatives, Probe
 RANGE_TOLERANCE = 1.5e-3
 
 _BINS, _MOST_TERMS, _REFINEMENTS = 32, 2**16, 4
+_NEGLIGIBLE = 1e-11
 _SHARES = (np.arange(1024) + 0.5) / 1024
 _DECADES = 10.0 ** np.arange(-9, 9.1, 0.5)
 _LEVELS = np.arange(-4.5, 4.51, 1 / 8)
@@ -103,14 +104,20 @@ def integrated_law(probe: Probe, theta: Array, row: int, draws: np.ndarray | Non
     is_elsewhere = probe.model.support is None and law.error > RANGE_TOLERANCE
     if draws is not None and law.support and (is_elsewhere or law.is_cut_short):
         span = Support(float(draws.min()), float(draws.max()), law.support.integer)
-        within = _law_over(probe, theta, row, span, draws)
-        if within.error < RANGE_TOLERANCE:
+        # An integral's last values weigh about as much as all it misses; a sum's may not.
+        within = _law_over(probe, theta, row, span, draws, _NEGLIGIBLE if span.integer else 1e-4)
+        if within.error < RANGE_TOLERANCE or (law.is_cut_short and not within.is_cut_short):
             return within._replace(is_rough=True, is_cut_short=False)
     return law
 
 
 def _law_over(
-    probe: Probe, theta: Array, row: int, support: Support, draws: np.ndarray | None
+    probe: Probe,
+    theta: Array,
+    row: int,
+    support: Support,
+    draws: np.ndarray | None,
+    negligible: float = _NEGLIGIBLE,
 ) -> Law:
     """Without draws, each rule is placed by the one before, since the data may lie elsewhere."""
     seen = draws
@@ -119,7 +126,8 @@ def _law_over(
         values, weights, cuts, phases = rule(support, seen)
         found = probe.derivatives(theta, values, np.array(row))
         with np.errstate(all="ignore"):
-            height = np.nan_to_num(found.value, nan=-np.inf, neginf=-np.inf)
+            # Capped, so that the total of a density that diverges does not overflow.
+            height = np.minimum(np.nan_to_num(found.value, nan=-np.inf, neginf=-np.inf), 600)
             mass, order = weights * np.exp(height), np.argsort(values)
             below = (weights * np.exp(height - height.max(initial=-np.inf)))[order].cumsum()
         if abs(mass.sum() - 1) < 1e-12 or not len(below) or not 0 < below[-1] < np.inf:
@@ -127,7 +135,7 @@ def _law_over(
         seen = values[order][np.searchsorted(below / below[-1], _SHARES)]
     # The rule's last values carry mass if the density is too steep at an end, or too wide to sum.
     ends = [j for j in (*order[:1], *order[-1:]) if values[j] not in support[:2]]
-    is_cut_short = 0 < mass.sum() < 1 - 1e-9 and mass[ends].sum() > 1e-11 * mass.sum()
+    is_cut_short = 0 < mass.sum() < 1 - 1e-9 and mass[ends].sum() > negligible * mass.sum()
     kept = mass > 1e-200
     found = jax.tree.map(lambda a: a[kept], found)
     law = Law(mass[kept], found, values[kept], support, cuts, draws)

@@ -137,7 +137,12 @@ def test_a_range_that_is_not_declared_is_taken_from_the_draws(constant):
 
 
 def test_densities_that_are_steep_wide_or_jump():
-    jt.assert_correct(GAMMA, at={"shape": 0.05, "rate": 1.0})
+    steep = {"shape": 0.05, "rate": 1.0}
+    jt.assert_correct(GAMMA, at=steep)
+    short = jt.Model(
+        lambda p, y: GAMMA.logpdf(p, y) - 0.1, RATE | {"shape": jt.positive()}, sample=GAMMA.sample
+    )
+    assert "density totals 1" in jt.check(short, at=steep).failed
     jt.assert_correct(jt.models.negative_binomial(), at={"mean": 2e4, "dispersion": 1.0})
 
     def piecewise(p, y):

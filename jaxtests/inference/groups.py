@@ -54,7 +54,8 @@ def _grouped(model: Model, parameters: dict[str, Parameter], groups: Any, shared
 
     def logpdf(params: Params, y: Tree, x: Tree) -> Array:
         mine, rest = own(params, x)
-        return model.logpdf(mine, y, *rest)
+        # A code such as 0.5 must not pass for the group below it.
+        return model.logpdf(mine, y, *rest) + jnp.where(_parted(x)[0] % 1 == 0, 0.0, np.nan)
 
     def sample(key: Array, params: Params, x: Tree, **extra: Tree) -> Tree:
         mine, rest = own(params, x)

@@ -254,7 +254,8 @@ def ab_test(
 def as_shares(given: Any, arms: tuple[str, ...]) -> np.ndarray:
     if isinstance(given, Mapping) and set(map(str, given)) == set(arms):
         given = [{str(arm): share for arm, share in given.items()}[arm] for arm in arms]
-    shares = np.asarray(given)
+    is_flat = np.asarray(given, object).ndim == 1 and not any(map(np.ndim, given))
+    shares = np.asarray(given if is_flat else None)
     is_numbers = shares.dtype.kind in "fiu" and shares.shape == (len(arms),)
     if not (is_numbers and np.all((shares > 0) & (shares < np.inf))):
         raise InputError(f"shares must be a positive number for each of {listing(arms)}.")

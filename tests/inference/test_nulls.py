@@ -138,6 +138,13 @@ def test_one_edge_with_another_df_and_two_edges():
     assert_allclose(mixed.to_frame()["pvalue"], stats.chi2.sf(1, [1, 2]).mean(), rtol=1e-6)
 
 
+def test_an_edge_that_rules_out_some_data():
+    def pvalue(y):
+        return jt.trinity(jt.models.bernoulli(), y, null={"p": 0}).lr.pvalue
+
+    assert (pvalue([0, 0, 0]), pvalue([0, 1, 0])) == (1, pytest.approx(0, abs=1e-50))
+
+
 def test_the_uniform():
     model, y = jt.models.uniform(), np.array([0.3, 0.8, 0.55, 0.1, 0.62])
     assert jt.lr_test(model, y, null={"upper": 1}).pvalue == pytest.approx(0.8**5)

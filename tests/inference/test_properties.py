@@ -60,7 +60,7 @@ def test_one_bad_data_set_does_not_spoil_the_batch():
     assert (tests.lr.status[3:6] == jt.Status.INVALID_DATA).all()
     assert np.isnan(tests.lr.pvalue[3:6]).all()
     assert {jt.Status.OK, jt.Status.SEPARATED} < set(tests.lr.status)
-    assert tests.to_frame().shape == (900, 7)
+    assert tests.to_frame().shape == (900, 8)
     assert "3 invalid_data" in str(tests)
 
 

@@ -15,6 +15,8 @@ from jaxtests.base.runtime import Array, Tree, host_device, namespace
 from jaxtests.base.windows import aligned
 from jaxtests.sequential.steppers import Observation, Stepper, bind_rule, first_state
 
+# XLA hands a kernel to other threads unless all its arrays are this short, which quadruples a call.
+_INLINE_NUMBERS = 64
 _BUFFER_NUMBERS = 1024
 
 
@@ -74,8 +76,9 @@ class Feeder:
         self.blank = Memory.blank(rule, stepper.comparisons)
         self._size = len(packed(self.blank))
         width = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(row))
+        room = _INLINE_NUMBERS - 1 - self._size
         #: The most observations in one call.
-        self.rows = max(_BUFFER_NUMBERS // width, 1)
+        self.rows = max(room // width if room >= 8 * width else _BUFFER_NUMBERS // width, 1)
         self._buffer = aligned(1 + self._size + self.rows * width)
         self._buffer[:] = 0.0
         self._table = self._buffer[1 + self._size :].reshape(self.rows, width)

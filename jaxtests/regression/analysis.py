@@ -85,10 +85,15 @@ class Analysis:
 
     @property
     def reference_df(self) -> float:
-        """The df of t and F; infinite where the normal and chi-square apply."""
-        settings = self.study.settings
+        """The df of Wald tests and intervals: with clusters, one fewer than there are."""
         if "clusters" in self.study.extras:
             return len(np.unique(self.study.extras["clusters"])) - 1
+        return self.model_df
+
+    @property
+    def model_df(self) -> float:
+        """The df of t and F; infinite where the normal and chi-square apply."""
+        settings = self.study.settings
         return (
             self.df_resid
             if settings.dispersion == "pearson" and not settings.chi_square
@@ -147,7 +152,7 @@ class Analysis:
         return estimate.root(estimate.bread(self._information)) * np.sqrt(self.dispersion)
 
     def judged(self, statistic: np.ndarray | float, df: np.ndarray | int) -> Statistic:
-        return Statistic(statistic, df, f_logsf(statistic, df, self.reference_df))
+        return Statistic(statistic, df, f_logsf(statistic, df, self.model_df))
 
     def walds(self, groups: Sequence[np.ndarray], spent: np.ndarray | int = 0) -> list[Statistic]:
         """The joint Wald test of each group of columns, from their block of the covariance."""
@@ -158,7 +163,8 @@ class Analysis:
             if len(columns) and estimate.regular[columns].all():
                 figures[0, at] = np.square(whiten(estimate.theta, self.root, columns)[0]).sum()
         df = np.where(figures[1] > 0, figures[1] + spent, 0).astype(int)
-        return list(map(Statistic._make, zip(*self.judged(figures[0], df), strict=True)))
+        tails = f_logsf(figures[0], df, self.reference_df)
+        return list(map(Statistic, figures[0], df, tails))
 
     def hauck_donner(self, groups: Sequence[np.ndarray]) -> np.ndarray:
         """Whether the Wald statistic of each group of columns falls as its estimates grow."""
@@ -253,8 +259,8 @@ class Analysis:
         ), scores
 
     def entry_test(self, unscaled: np.ndarray, df: np.ndarray) -> Statistic:
-        statistic, left = unscaled / self.dispersion, self.reference_df - df
-        if self.reference_df == np.inf:
+        statistic, left = unscaled / self.dispersion, self.model_df - df
+        if self.model_df == np.inf:
             return self.judged(statistic, df)
         # The statistic is a share of the residual sum of squares. This is the partial F test.
         with np.errstate(all="ignore"):

@@ -73,6 +73,11 @@ def bridge(analysis: Analysis, equation: Equation, *, to_draw: bool, tested: Any
     distribution, kept = family.distribution, np.flatnonzero(~equation.aliased)
     if settings.firth:
         raise InputError("this is for unpenalised fits. A Firth fit has drop1 and confint.")
+    if any(term.spent_df for term in study.terms):
+        raise InputError(
+            "weights of evidence are learnt from the response, so refits on them would overstate "
+            "the evidence. Use drop1 without calibration, or code the bins as dummies."
+        )
     counts = extras.get("freq_weights", np.ones(study.matrix.count))
     if np.any(counts % 1) or counts.sum() * (len(kept) + 4) > _MOST_NUMBERS:
         raise InputError(
@@ -201,8 +206,6 @@ def calibrated(
     analysis: Analysis, equation: Equation, frame: pd.DataFrame, bootstrap: Bootstrap
 ) -> pd.DataFrame:
     """`drop1`'s table with a bootstrap's statistics and p-values."""
-    if any(term.spent_df for term in analysis.study.terms):
-        raise InputError("weights of evidence are learnt from the response, so cannot be refitted.")
     for term in frame.index[frame["df"] > 0]:
         tests = three_tests(
             analysis, equation, term, {"calibration": bootstrap, "throw": False}, {}

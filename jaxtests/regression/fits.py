@@ -308,7 +308,10 @@ class GlmFit(Tabular):
         study = dataclasses.replace(study, settings=settings, extras=extras)
         fit = GlmFit.of(Analysis(study, analysis.estimate), selected=SELECTION_NOTE in self.notes)
         if clusters is not None:
-            fit.notes.append(f"Errors allow for {extras['clusters'].max() + 1:,} clusters.")
+            count = extras["clusters"].max() + 1
+            fit.notes.append(
+                f"Errors allow for {count:,} clusters, and take t on {count - 1:,} df."
+            )
         return fit
 
     def predict(

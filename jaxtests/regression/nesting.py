@@ -49,7 +49,7 @@ def anova(first: GlmFit, second: GlmFit, /) -> NestedTest:
     notes += ["The data are separated, so the test is approximate."] * (
         larger.estimate.asymptote is not None
     )
-    reference = "F" if larger.reference_df < np.inf else "chi-square"
+    reference = "F" if larger.model_df < np.inf else "chi-square"
     return NestedTest(
         float(test.statistic), int(test.df), float(test.log_pvalue), reference, dropped, notes
     )

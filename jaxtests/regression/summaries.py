@@ -167,8 +167,8 @@ def notes_of(analysis: Analysis, equation: Equation) -> list[str]:
             "levels less one df. Its standard error does not allow for that."
         )
     reference = "normal and chi-square"
-    if analysis.reference_df < np.inf:
-        reference = f"t and F on {analysis.reference_df:,.10g} residual df"
+    if analysis.model_df < np.inf:
+        reference = f"t and F on {analysis.model_df:,.10g} residual df"
     kind = "Firth's penalised fit, with p-values from penalised LR tests. " * settings.firth
     return [*notes, f"{kind}Errors from {_ERRORS[settings.errors]}; reference: {reference}."]
 

@@ -70,3 +70,15 @@ def test_the_bootstrap_of_grouped_counts_agrees_with_enumeration():
     chances = stats.binom.pmf(a, 9, 9 / 19) * stats.binom.pmf(b, 10, 9 / 19)
     exact = chances[pearson >= pearson[7, 2] - 1e-9].sum()
     assert test.pvalue == pytest.approx(exact, abs=4 * test.pvalue_se)
+
+
+def test_clusters_leave_the_tests_that_are_not_robust_alone():
+    fit = jt.glm("bad ~ x", LOANS)
+    clustered = fit.with_errors(clusters=np.arange(60) % 6)
+    assert clustered.add1(["z"]).equals(fit.add1(["z"]))
+    assert clustered.drop1().lr_pvalue["x"] == fit.drop1().lr_pvalue["x"]
+
+
+def test_weights_of_evidence_are_not_refitted():
+    with pytest.raises(jt.InputError, match="learnt from the response"):
+        jt.glm("bad ~ bins(x, [-0.5, 0.5], woe=True)", LOANS).trinity("x")

@@ -1,3 +1,6 @@
+import gc
+from pathlib import Path
+
 import jax.monitoring
 import matplotlib
 import numpy as np
@@ -16,6 +19,15 @@ def _one_blas_thread():
     """The tests run in several processes, and BLAS's threads spin while they wait for a core."""
     with threadpoolctl.threadpool_limits(1):
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _room_for_kernels():
+    """Compiled kernels hold memory mappings, and Linux allows a process 65,530 by default."""
+    mappings = Path("/proc/self/maps")
+    if mappings.exists() and mappings.read_bytes().count(b"\n") > 30_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture

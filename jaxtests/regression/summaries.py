@@ -18,8 +18,8 @@ _MOST_REFITS = 20
 _ERRORS = {
     "expected": "the expected information",
     "observed": "the observed information",
-    "sandwich": "the HC0 sandwich (LR and score tests still assume the model)",
-    "sandwich-observed": "the HC0 sandwich (LR and score tests still assume the model)",
+    "sandwich": "the HC0 sandwich (LR tests still assume the model)",
+    "sandwich-observed": "the HC0 sandwich (LR tests still assume the model)",
     "logistf": "the information with Firth's added trials",
 }
 

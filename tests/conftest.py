@@ -3,6 +3,7 @@ from pathlib import Path
 
 import jax.monitoring
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.linalg  # noqa: F401 (loads the second BLAS, so that it is limited too)
@@ -28,6 +29,12 @@ def _room_for_kernels():
     if mappings.exists() and mappings.read_bytes().count(b"\n") > 30_000:
         jax.clear_caches()
         gc.collect()
+
+
+@pytest.fixture(autouse=True)
+def _closed_figures():
+    yield
+    plt.close("all")
 
 
 @pytest.fixture

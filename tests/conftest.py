@@ -1,6 +1,3 @@
-import gc
-from pathlib import Path
-
 import jax.monitoring
 import matplotlib
 import matplotlib.pyplot as plt
@@ -9,6 +6,8 @@ import pytest
 import scipy.linalg  # noqa: F401 (loads the second BLAS, so that it is limited too)
 import threadpoolctl
 from hypothesis import settings
+
+from jaxtests.base.mappings import release_kernels_past
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -24,11 +23,8 @@ def _one_blas_thread():
 
 @pytest.fixture(autouse=True, scope="module")
 def _room_for_kernels():
-    """Compiled kernels hold memory mappings, and Linux allows a process 65,530 by default."""
-    mappings = Path("/proc/self/maps")
-    if mappings.exists() and mappings.read_bytes().count(b"\n") > 30_000:
-        jax.clear_caches()
-        gc.collect()
+    """Early and between files, so that a test that counts compilations sees no release."""
+    release_kernels_past(0.45)
 
 
 @pytest.fixture(autouse=True)

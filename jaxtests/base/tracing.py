@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from jaxtests.base.runtime import Array, Tree
+from jaxtests.base.mappings import make_room_for
+from jaxtests.base.runtime import Array, Tree, is_tracing
 from jaxtests.support.errors import ModelError
 
 Environment = dict[Any, Array]
@@ -97,6 +98,8 @@ def trace(function: Callable[..., Tree], *arguments: Tree, role: str) -> Traced:
         fingerprint.append(_derivative_fingerprint(function, arguments))
     inputs = [*jaxpr.constvars, *jaxpr.invars]
     program = _Program(tuple(fingerprint), inputs, jaxpr.eqns, jaxpr.outvars, arguments, result)
+    if not is_tracing():
+        make_room_for(hash(program))
     return Traced([_plain(constant) for constant in closed.consts], program)
 
 

@@ -1,4 +1,4 @@
-"""The batch engine: maps a function of one replicate over many, in tiles, on every core.
+"""The batch engine: maps a function of one replicate over many, in tiles, on every device.
 
 With `lanes.py`, it is all that knows about tiles, threads and devices.
 """
@@ -21,7 +21,15 @@ from jax import lax
 
 from jaxtests.base.data import pad
 from jaxtests.base.progress import Progress
-from jaxtests.base.runtime import Array, Tree, default_device, host_device, on_cpu
+from jaxtests.base.runtime import (
+    Array,
+    Tree,
+    devices,
+    host_device,
+    is_out_of_memory,
+    on_cpu,
+    turns,
+)
 from jaxtests.base.windows import cut, is_window, windowed
 from jaxtests.support.errors import InputError
 
@@ -67,15 +75,21 @@ def choose_tiling(count: int, footprint: int) -> Tiling:
         tiles = min(
             power_of_two_below(_CALL_NUMBERS / (width * footprint)), _MOST_PER_CALL // width
         )
-        return Tiling(width, tiles, cores())
-    fits = power_of_two_below(memory_share() / footprint)
-    # A second thread prepares the next call while the card works.
-    return Tiling(min(fits, _WIDEST_GPU_TILE, power_of_two_below(max(2 * count - 1, 1024))), 1, 2)
+        return Tiling(width, tiles, dispatchers())
+    fits, each = power_of_two_below(memory_share() / footprint), -(-count // len(devices()))
+    width = min(fits, _WIDEST_GPU_TILE, power_of_two_below(max(2 * each - 1, 1024)))
+    return Tiling(width, 1, dispatchers())
+
+
+def dispatchers() -> int:
+    """A thread for each core; or two for each card, so that one prepares while the card works."""
+    return max(cores(), len(devices())) if on_cpu() else 2 * len(devices())
 
 
 def memory_share() -> float:
     """How many numbers a tile on a GPU may keep in use."""
-    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 2**32) * _GPU_SHARE / 8
+    limits = ((device.memory_stats() or {}).get("bytes_limit", 2**32) for device in devices())
+    return min(limits) * _GPU_SHARE / 8
 
 
 def power_of_two_below(limit: float) -> int:
@@ -115,23 +129,24 @@ def run_tiles(kernel: Kernel, width: int, shared: Tree, lanes: Tree, count: Arra
 
 
 @functools.cache
-def _pool(threads: int) -> ThreadPoolExecutor:
+def _pool(threads: int, _card: Any = None) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "jaxtests")
+
+
+def on_device(device: Any, work: Callable[..., T], *arguments: Any) -> T:
+    """For a thread of a pool, which does not inherit its caller's settings of JAX."""
+    with jax.default_device(device), jax.enable_x64(True):
+        return work(*arguments)
 
 
 def in_threads(work: Callable[[Any], T], parts: Iterable[Any], threads: int) -> Iterator[T]:
     """`work` on each part, in order. Few are queued, so Ctrl-C is prompt and memory constant."""
-    # JAX's settings can be local to the caller's thread.
-    device = default_device()
-
-    def as_caller(part: Any) -> T:
-        with jax.default_device(device), jax.enable_x64(True):
-            return work(part)
-
+    # Callers that each keep to a card of their own must not wait for each other's threads.
+    pool = _pool(threads) if on_cpu() else _pool(threads, devices()[0])
     queued: collections.deque[Future[T]] = collections.deque()
     try:
-        for part in parts:
-            queued.append(_pool(threads).submit(as_caller, part))
+        for part, device in zip(parts, itertools.cycle(turns())):
+            queued.append(pool.submit(on_device, device, work, part))
             if len(queued) > 4 * threads:
                 yield queued.popleft().result()
         while queued:
@@ -172,16 +187,27 @@ class Engine(Progress):
         super().__init__(count, progress)
         self.tiling = choose_tiling(count, footprint)
 
-    def rounds(self) -> Iterator[np.ndarray]:
-        tiling = self.tiling
+    def rounds(self, part: range | None = None) -> Iterator[np.ndarray]:
+        """The indices of all the replicates, or of a `part` of them."""
+        tiling, part = self.tiling, part or range(self.count)
         # Large data sets have large results too, so their rounds are shorter.
         at_once = tiling.call * tiling.threads
         size = max(min(_ROUND, 64 * at_once), 4 * at_once)
-        for first in range(0, self.count, size):
-            yield np.arange(first, min(first + size, self.count))
+        for first in part[::size]:
+            yield np.arange(first, min(first + size, part.stop))
 
     def map(self, work: Callable[[Call], Tree], indices: np.ndarray) -> Tree:
         """Run `work` on every call that `indices` fill, and join the results on the host."""
+        while True:
+            try:
+                return self._map(work, indices)
+            except jax.errors.JaxRuntimeError as error:
+                # The footprint is an estimate, and other programs may hold some of the card.
+                if self.tiling.width == 1 or not is_out_of_memory(error):
+                    raise
+                self.tiling = self.tiling._replace(width=max(self.tiling.width // 4, 1))
+
+    def _map(self, work: Callable[[Call], Tree], indices: np.ndarray) -> Tree:
         size, width = self.tiling.call, self.tiling.width
 
         def finish(part: np.ndarray) -> Tree:

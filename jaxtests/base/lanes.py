@@ -15,9 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtests.base.engine import cores, in_threads, memory_share, power_of_two_below
+from jaxtests.base.engine import dispatchers, in_threads, memory_share, power_of_two_below
 from jaxtests.base.progress import Progress
-from jaxtests.base.runtime import Array, Tree, on_cpu
+from jaxtests.base.runtime import Array, Tree, devices, is_out_of_memory, on_cpu
 from jaxtests.base.windows import aligned
 
 #: Draws come in blocks of this many steps, and a round is a whole number of blocks.
@@ -76,28 +76,30 @@ class _Sizes(NamedTuple):
 
 
 def _sizes(count: int, footprint: int) -> _Sizes:
+    threads = dispatchers()
     if on_cpu():
         width = min(power_of_two_below(2**16 / footprint), 1024)
-        shares = cores() * -(-count // (cores() * 256 * width))
-        return _Sizes(width, 32 * width, width * -(-count // (shares * width)), cores())
-    fits = power_of_two_below(4 * memory_share() / footprint)
-    call = min(fits, 2**23, 8 ** math.ceil(math.log(max(count, 2**12), 8)))
-    return _Sizes(min(call, 2**20), call, call, 2)
+        shares = threads * -(-count // (threads * 256 * width))
+        return _Sizes(width, 32 * width, width * -(-count // (shares * width)), threads)
+    fits, each = power_of_two_below(4 * memory_share() / footprint), -(-count // len(devices()))
+    call = min(fits, 2**23, 8 ** math.ceil(math.log(max(each, 2**12), 8)))
+    return _Sizes(min(call, 2**20), call, min(call, max(each, 2**12)), threads)
 
 
 def advance(
-    paths: Paths, count: int, collector: Callable[[], C], progress: bool | None = None
+    paths: Paths, which: range, collector: Callable[[], C], progress: bool | None = None
 ) -> Iterator[C]:
-    """Run paths 0 to `count - 1` until they stop, and yield a collector for each run of them."""
-    sizes, abandoned = _sizes(count, paths.footprint), threading.Event()
-    paths = paths._replace(shared=jax.device_put(paths.shared))
+    """Run these paths until they stop, and yield a collector for each run of them."""
+    sizes, abandoned = _sizes(len(which), paths.footprint), threading.Event()
     idle = [0.0]
 
-    def see_through(first_index: int) -> C:
+    def see_through(share: range, call: int) -> C:
         collected = collector()
         kind = _HostLanes if on_cpu() else _DeviceLanes
-        lanes = kind(paths, first_index, min(sizes.share, count - first_index), sizes.call)
-        first, steps, width = 0, 2 * BLOCK, sizes.width
+        lanes = kind(
+            paths._replace(shared=jax.device_put(paths.shared)), share.start, len(share), call
+        )
+        first, steps, width = 0, 2 * BLOCK, min(sizes.width, call)
         while (before := lanes.count) and not abandoned.is_set():
             if before <= width // _NARROWING:
                 idle[0] += steps * width * paths.operations / (1 if on_cpu() else 100)
@@ -108,16 +110,26 @@ def advance(
             steps = _next_round(steps, before, lanes.count, width)
         return collected
 
-    with Progress(count, progress) as bar:
-        firsts = range(0, count, sizes.share)
+    def fitting(share: range, call: int = sizes.call) -> list[C]:
         try:
-            for first, done in zip(
-                firsts, in_threads(see_through, firsts, sizes.threads), strict=True
-            ):
-                bar.reach(min(first + sizes.share, count))
-                yield done
+            return [see_through(share, call)]
+        except jax.errors.JaxRuntimeError as error:
+            if call < 4 or not is_out_of_memory(error):
+                raise
+        return [done for part in _cut(share, call // 4) for done in fitting(part, call // 4)]
+
+    with Progress(len(which), progress) as bar:
+        shares = _cut(which, sizes.share)
+        try:
+            for share, done in zip(shares, in_threads(fitting, shares, sizes.threads), strict=True):
+                bar.reach(share.stop - which.start)
+                yield from done
         finally:
             abandoned.set()
+
+
+def _cut(indices: range, size: int) -> list[range]:
+    return [indices[first : first + size] for first in range(0, len(indices), size)]
 
 
 def _next_round(steps: int, before: int, after: int, width: int) -> int:

@@ -62,9 +62,26 @@ def while_loop(xp: Any, going: Callable[[T], Array], advance: Callable[[T], T], 
     return state
 
 
-def default_device() -> Any:
+def _chosen_device() -> Any:
     """The device or platform that the caller chose with `jax.default_device`, if any."""
     return jax.config.jax_default_device  # type: ignore[attr-defined]
+
+
+def devices() -> list[Any]:
+    """Where batches run: on the caller's one device, or on all of a platform's."""
+    chosen = _chosen_device()
+    return [chosen] if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
+
+
+def turns() -> list[Any]:
+    """What to pass to `jax.default_device`, in other threads, to use each of `devices` in turn."""
+    found = devices()
+    # The setting is part of jit's cache key, so it changes only when it must.
+    return found if len(found) > 1 else [_chosen_device()]
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, jax.errors.JaxRuntimeError) and "RESOURCE_EXHAUSTED" in str(error)
 
 
 @functools.cache
@@ -75,7 +92,7 @@ def host_device() -> Any:
 
 
 def on_cpu() -> bool:
-    device = default_device()
+    device = _chosen_device()
     return bool((getattr(device, "platform", device) or jax.default_backend()) == "cpu")
 
 

@@ -148,7 +148,7 @@ def thompson(
     shapes = tuple((2, size) for size in (_MARKS, count, count, count, 3))
     sums = _Sums()
     for part in advance(
-        Paths(pull_tile, arms, start, shapes, 32 * count, 0), reps, _Sums, progress
+        Paths(pull_tile, arms, start, shapes, 32 * count, 0), range(reps), _Sums, progress
     ):
         sums.add(None, part.sums, None, None)
 

@@ -51,7 +51,7 @@ class Probe:
         self, model: Model, y: Any, x: Any, at: Any, count: int, settings: Tree, seed: int
     ) -> None:
         self.model, self.seed, self.y = model, seed, data.as_columns(y, "y")
-        _, sampler, x_row, bound = bind_covariates(
+        _, sampler, x_row, bound, _ = bind_covariates(
             model, _SAMPLED_ROWS if x is None or callable(x) else None, x
         )
         self.x = None if callable(x) else covariate_columns(model, x)[0]

@@ -98,9 +98,8 @@ def run_round(
         return engine.map(work, chosen)
 
     def check(call: Call) -> Array:
-        return call.run(
-            derivatives_agree, job, (lanes(call), results.theta[call.indices - indices[0]])
-        )
+        theirs = results.theta[np.searchsorted(indices, call.indices)]
+        return call.run(derivatives_agree, job, (lanes(call), theirs))
 
     results = _escalate(run, (_QUICK, _PATIENT, *_RESCUES), indices)
     # Faults of autodiff sit at special values, such as the null's, which every data set shares.

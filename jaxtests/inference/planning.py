@@ -21,7 +21,7 @@ from jaxtests.inference.jobs import Question, Settings
 from jaxtests.inference.null import NullSpec
 from jaxtests.inference.rates import PowerOptions
 from jaxtests.inference.references import Alternative, Reference, reference_for
-from jaxtests.inference.replicates import MOST_ROWS, plan_study
+from jaxtests.inference.replicates import MOST_ROWS, Setup
 from jaxtests.inference.restrictions import with_jacobian
 from jaxtests.inference.statistics import TESTS
 from jaxtests.support import plots
@@ -65,7 +65,8 @@ def _effect(
     """d' V^-1 d, for d the truth's distance from the null and V its block of 1 / information."""
     question = Question(("wald",), null, settings=settings)
     rows = _SAMPLED_ROWS if callable(x) else 64 if x is None else None
-    simulator, job, subject, _ = plan_study(model, truth, rows, x, question, 0)
+    setup = Setup.of(model, rows, x, question, 0)
+    simulator, job, subject = setup.simulator(truth), setup.job, setup.bound.subject
     y, drawn = simulator.replicate(0)
     reference = reference_for(
         noting_idle(job._replace(x=None), y, drawn), alternative, subject.entries

@@ -1,47 +1,26 @@
 """The true size and power of the three tests, by simulation."""
 
-import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import equinox as eqx
-import jax
 import numpy as np
 
-from jaxtests.base.engine import MOST_REPLICATES, Engine, run_one
 from jaxtests.base.model import Model
-from jaxtests.base.problem import parameters_for
 from jaxtests.base.runtime import Array, Tree, is_tracing, require_float64
-from jaxtests.base.status import FIRST_FAILURE, Status
-from jaxtests.base.tails import chi2_critical
 from jaxtests.inference import diagnosis
-from jaxtests.inference.attempts import run_round
-from jaxtests.inference.estimation import Job
-from jaxtests.inference.expectation import Method
-from jaxtests.inference.identification import noting_idle
-from jaxtests.inference.jobs import (
-    InformationKind,
-    Question,
-    Settings,
-    Subject,
-    footprint,
-    suit_rule_to,
-)
+from jaxtests.inference.jobs import InformationKind, Question, Settings, Subject
 from jaxtests.inference.null import NullSpec
-from jaxtests.inference.references import Alternative, Reference, reference_for
-from jaxtests.inference.replicates import Simulator, plan_study
-from jaxtests.inference.resampling import Bootstrap, Refitter, chosen_bootstrap
+from jaxtests.inference.references import Alternative
+from jaxtests.inference.replicates import Setup, Simulator
+from jaxtests.inference.resampling import Bootstrap
 from jaxtests.inference.restarts import Starts
-from jaxtests.inference.restrictions import with_jacobian
-from jaxtests.inference.statistics import TESTS, Outcome, run_tests
+from jaxtests.inference.statistics import TESTS
+from jaxtests.inference.studies import Counts, Study
 from jaxtests.support import plots
 from jaxtests.support.errors import InputError, unknown, whole_number
 from jaxtests.support.tables import Result, Table
-
-_KEPT_FAILURES = 100
-_DEFAULT_REFITS = 199
-# A statistic this close to the critical value is a tie, and ties reject.
-_TIE = 1e-9
 
 
 class Rate(Result):
@@ -172,143 +151,27 @@ def power(
     for option in options.keys() - PowerOptions.__annotations__:
         raise InputError(unknown("option", option, PowerOptions.__annotations__))
     asked = {name: options[name] for name in Question._fields if name in options}  # type: ignore[literal-required]
-    study = Study.of(
-        model,
-        truth,
-        n,
-        x,
-        Question(TESTS, null, **asked),
-        reps,
-        alpha,
-        options.get("seed", 0),
-        options.get("alternative", "two-sided"),
-        options.get("calibration"),
+    require_float64()
+    if is_tracing():
+        raise InputError("power cannot run inside jax.jit, vmap or grad; call it outside them.")
+    setup = Setup.of(model, n, x, Question(TESTS, null, **asked), options.get("seed", 0))
+    alternative = options.get("alternative", "two-sided")
+    study = Study.of(setup, truth, reps, alpha, alternative, options.get("calibration"))
+    rounds = study.verdicts(range(study.reps), options.get("progress"))
+    counts = functools.reduce(Counts.then, map(Counts.of, rounds))
+    lr, score, wald = rates_of(counts, study.alpha, study.reps)
+    is_size, about = study.satisfies_null(study.simulator.truth), setup.bound.subject
+    return Power(
+        lr, score, wald, is_size, study.simulator, about, counts.information, counts.reference
     )
-    return study.run(options.get("progress"))
 
 
-class Study(NamedTuple):
-    """A power study with its arguments checked, ready to run."""
-
-    simulator: Simulator
-    job: Job
-    subject: Subject
-    row: tuple[Tree, Tree]
-    reps: int
-    alpha: np.ndarray
-    model: Model
-    settings: Settings
-    alternative: str
-    calibration: Bootstrap | None
-
-    @staticmethod
-    def of(
-        model: Model,
-        truth: Mapping[str, Any],
-        n: int | None,
-        x: Any,
-        question: Question,
-        reps: int,
-        alpha: Any,
-        seed: int,
-        alternative: str = "two-sided",
-        calibration: Bootstrap | None = None,
-    ) -> "Study":
-        require_float64()
-        if is_tracing():
-            raise InputError("power cannot run inside jax.jit, vmap or grad; call it outside them.")
-        levels = np.asarray(alpha)
-        if (
-            levels.dtype.kind != "f"
-            or levels.ndim > 1
-            or not levels.size
-            or not np.all((levels > 0) & (levels < 1))
-        ):
-            raise InputError(
-                f"alpha must be one or more levels between 0 and 1, such as 0.05; got {alpha!r}."
-            )
-        count = whole_number("reps", reps, 1, MOST_REPLICATES)
-        simulator, job, subject, row = plan_study(model, truth, n, x, question, seed)
-        options = model, question.settings, alternative, calibration
-        return Study(simulator, job, subject, row, count, levels.astype(float), *options)
-
-    def run(self, progress: bool | None = None) -> Power:
-        job, simulator = self.job, self.simulator
-        rejections = np.zeros((len(TESTS), self.alpha.size), np.int64)
-        failures = np.zeros((len(TESTS), len(Status)), np.int64)
-        kept: list[list[int]] = [[] for _ in TESTS]
-        methods: set[int] = set()
-        with Engine(self.reps, footprint(job, self.row), progress) as engine:
-            first = jax.tree.map(lambda a: a[0], engine.map(simulator.lanes, np.arange(1)))
-            job = noting_idle(suit_rule_to(job, first.y), first.y, first.x)
-            reference = reference_for(job, self.alternative, self.subject.entries)
-            bootstrap = chosen_bootstrap(self.calibration, reference, self.model, _DEFAULT_REFITS)
-            detailed = bootstrap is not None or bool(reference.side)
-            job = job._replace(plan=dataclasses.replace(job.plan, detailed=detailed))
-            if job.restarts is not None:
-                simulator = simulator._replace(starts=simulator.starts * np.nan)
-            refitter = self._refitter(job, reference, bootstrap) if bootstrap else None
-            for indices in engine.rounds():
-                outcome = run_round(engine, run_tests, job, simulator.lanes, indices)
-                missing = np.isnan(outcome.statistic) | (outcome.status >= FIRST_FAILURE)
-                if refitter is not None:
-                    x = simulator.draw_x and engine.map(lambda c: simulator.lanes(c).x, indices)
-                    pvalues = refitter.calibrate(outcome, x, int(indices[0]), False).pvalue
-                    rejections += self._count_below(pvalues, missing)
-                elif not reference.is_plain:
-                    sign = 0 if outcome.sign is None else outcome.sign
-                    pvalues = reference.pvalue(outcome.statistic, outcome.df[:, None], sign)
-                    rejections += self._count_below(pvalues, missing)
-                else:
-                    rejections += self._count_rejections(outcome, missing)
-                methods.update(np.unique(outcome.method[~missing[:, TESTS.index("score")]]))
-                for i, failed in enumerate(missing.T):
-                    failures[i] += np.bincount(outcome.status[failed, i], minlength=len(Status))
-                    kept[i].extend(indices[failed][: _KEPT_FAILURES - len(kept[i])])
-        rates = [
-            Rate(
-                self.alpha[()],
-                rejections[i].reshape(self.alpha.shape)[()],
-                self.reps,
-                failures[i],
-                np.array(kept[i], int),
-                name,
-            )
-            for i, name in enumerate(TESTS)
-        ]
-        used = ", ".join(str(Method(method)) for method in sorted(methods)) or "none"
-        law = str(reference) if bootstrap is None else bootstrap.title
-        return Power(
-            rates[0], rates[1], rates[2], self._is_size(), simulator, self.subject, used, law
-        )
-
-    def _is_size(self) -> bool:
-        null, truth = self.job.null, self.simulator.truth
-        if null.restriction is None:
-            return np.allclose(truth[null.fixed], null.values[null.fixed], rtol=1e-12, atol=0)
-        distance, slopes = run_one(with_jacobian, null.restriction, truth)
-        return bool(np.all(abs(distance) <= 1e-12 * abs(slopes) @ abs(truth)))
-
-    def _refitter(self, job: Job, reference: Reference, bootstrap: Bootstrap) -> Refitter:
-        if bootstrap.importance or (bootstrap.reps + 1) * self.alpha.min() < 1 - _TIE:
-            raise InputError(
-                f"to reject at {self.alpha.min():g}, pass calibration=jt.Bootstrap(reps) with at "
-                f"least {1 / self.alpha.min() - 1:,.0f} plain refits."
-            )
-        parameters = parameters_for(self.model, self.row[1], None)
-        given = self.model, job, self.row, parameters, self.settings, reference, bootstrap
-        return Refitter.of(*given, self.simulator.root)
-
-    def _count_below(self, pvalues: np.ndarray, missing: np.ndarray) -> np.ndarray:
-        below = pvalues[..., None] <= self.alpha.ravel() * (1 + _TIE)
-        return np.sum(below & ~missing[..., None], axis=0)
-
-    def _count_rejections(self, outcome: Outcome, missing: np.ndarray) -> np.ndarray:
-        # Aliasing can lower a replicate's df, so each has its own critical values.
-        dfs, which = np.unique(outcome.df, return_inverse=True)
-        critical = chi2_critical(self.alpha.reshape(-1, 1), dfs) * (1 - _TIE)
-        statistic = np.where(missing, -np.inf, outcome.statistic).T
-        return np.stack([(statistic >= level[which]).sum(1) for level in critical], axis=1)
+def rates_of(counts: Counts, alpha: np.ndarray, reps: int) -> list[Rate]:
+    rejections = np.reshape(counts.rejections, (-1, *alpha.shape))
+    return [
+        Rate(alpha[()], rejections[i], reps, np.array(failures), np.array(first, int), TESTS[i])
+        for i, (failures, first) in enumerate(zip(*counts[1:3], strict=True))
+    ]
 
 
 def _columns(rates: list[Rate]) -> dict[str, Any]:

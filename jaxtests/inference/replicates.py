@@ -10,13 +10,14 @@ import numpy as np
 from jaxtests.base import data
 from jaxtests.base.engine import Call, replicate_key, run_one, stream
 from jaxtests.base.model import Function, Model
-from jaxtests.base.problem import bind_sampler, covariates, key_shape
+from jaxtests.base.problem import at_random, bind_sampler, covariates, key_shape
 from jaxtests.base.runtime import Array, Tree
 from jaxtests.base.space import Layout
+from jaxtests.base.streams import Streams
 from jaxtests.base.tracing import trace
 from jaxtests.inference.analysis import covariate_columns
 from jaxtests.inference.estimation import Job, Lane
-from jaxtests.inference.jobs import Bound, Question, Subject, make_job
+from jaxtests.inference.jobs import Bound, Question, Settings, make_job
 from jaxtests.inference.null import parse_point
 from jaxtests.support.errors import InputError, whole_number
 
@@ -53,21 +54,27 @@ class Simulator(NamedTuple):
 
 
 def simulate(simulator: Simulator, index: Array) -> Lane:
+    """Each pair of rows has a stream of its own, so no draw depends on the padded size."""
     size, x = len(simulator.weights), None
-    if simulator.draw_x is not None:
-        keys = jax.random.split(replicate_key(simulator.root, index, _X_BLOCK), size)
-        x = _padded(
-            data.cast(jax.vmap(simulator.draw_x)(keys), simulator.dtypes[1]), simulator.weights
-        )
-    params, key = (
-        simulator.layout.unflatten(simulator.truth),
-        replicate_key(simulator.root, index, _Y_BLOCK),
-    )
-    y = simulator.draw(key, params, (size,), *covariates(data.merge(x, simulator.x)))
-    seed = jax.random.key_data(replicate_key(simulator.root, index, _INFORMATION_BLOCK))
-    return Lane(
-        _padded(data.cast(y, simulator.dtypes[0]), simulator.weights), x, simulator.starts, seed
-    )
+    shape = 2, -(-size // 2)
+
+    def key_data(block: int) -> Array:
+        return jax.random.key_data(replicate_key(simulator.root, index, block))
+
+    def in_pairs(column: Array) -> Array:
+        return column.reshape(*shape[::-1], *column.shape[1:]).swapaxes(0, 1)
+
+    def as_rows(drawn: Tree, dtypes: Tree) -> Tree:
+        rows = jax.tree.map(lambda a: a.swapaxes(0, 1).reshape(-1, *a.shape[2:])[:size], drawn)
+        return _padded(data.cast(rows, dtypes), simulator.weights)
+
+    for_y, for_x = (Streams.of(key_data(b), np.arange(shape[1])) for b in (_Y_BLOCK, _X_BLOCK))
+    if (draw_x := simulator.draw_x) is not None:
+        x = as_rows(at_random(lambda key, _: draw_x(key), for_x, shape), simulator.dtypes[1])
+    given = jax.tree.map(in_pairs, data.pad(data.merge(x, simulator.x), 2 * shape[1]))
+    params = simulator.layout.unflatten(simulator.truth)
+    y = as_rows(simulator.draw(for_y, params, shape, *covariates(given)), simulator.dtypes[0])
+    return Lane(y, x, simulator.starts, key_data(_INFORMATION_BLOCK))
 
 
 def simulate_at(simulator: Simulator, given: tuple[Array, Array, Tree]) -> Lane:
@@ -91,6 +98,7 @@ class Covariates(NamedTuple):
     sampler: Function | None
     row: Tree
     bound: Bound
+    columns: list[str] | None
 
 
 def bind_covariates(model: Model, n: int | None, x: Any) -> Covariates:
@@ -113,32 +121,70 @@ def bind_covariates(model: Model, n: int | None, x: Any) -> Covariates:
         if n not in (None, rows):
             raise InputError(f"n is {n} but the design x has {rows} rows; they must agree.")
         n = rows
-    return Covariates(
-        design, sampler, row, Bound.of(model, row, columns, whole_number("n", n, 1, MOST_ROWS))
-    )
+    bound = Bound.of(model, row, columns, whole_number("n", n, 1, MOST_ROWS))
+    return Covariates(design, sampler, row, bound, columns)
 
 
-def plan_study(
-    model: Model, truth: Mapping[str, Any], n: int | None, x: Any, question: Question, seed: int
-) -> tuple[Simulator, Job, Subject, tuple[Tree, Tree]]:
-    """Check a study's arguments. Also returns the shapes of one row of y and x."""
-    design, draw_x, x_row, bound = bind_covariates(model, n, x)
-    count, size = bound.subject.nobs, data.bucket(bound.subject.nobs)
-    layout = bound.space.layout
-    theta = parse_point(truth, bound.parameters, layout, "truth")
-    draw, y_row = bind_sampler(model, bound.space, x_row, question.settings)
-    root = stream(seed, count, theta, question.settings)
-    job, dtypes = make_job(model, bound, question, (y_row, x_row), size)
-    job = job._replace(
-        x=data.cast(data.pad(design, size), dtypes[1]), draws=np.int64(INFORMATION_DRAWS)
-    )
-    # Without a start from the data, the truth is the best start there is, in any units.
-    own_start = model.start is not None or job.restarts is not None
-    starts = np.tile(np.full_like(theta, np.nan) if own_start else theta, (len(job.plan.stages), 1))
-    empty = jax.tree.map(lambda like: np.empty(0, like.dtype), dtypes)
-    return (
-        Simulator(root, layout, theta, draw, draw_x, job.x, job.weights, starts, empty),
-        job,
-        bound.subject,
-        dtypes,
-    )
+class Setup(NamedTuple):
+    """All of a study but its truth."""
+
+    model: Model
+    bound: Bound
+    job: Job
+    #: The shapes of one row of y and x.
+    row: tuple[Tree, Tree]
+    seed: int
+    settings: Settings
+    #: The parameters of the model that the data come from, and its sampler, without a truth.
+    source: Bound
+    blank: Simulator
+
+    @staticmethod
+    def of(
+        model: Model,
+        n: int | None,
+        x: Any,
+        question: Question,
+        seed: int,
+        generator: Model | None = None,
+        size: int | None = None,
+    ) -> "Setup":
+        """The data come from `generator`, if not from `model`, and are padded to `size` rows."""
+        design, draw_x, x_row, bound, columns = bind_covariates(model, n, x)
+        count, source, settings = bound.subject.nobs, bound, question.settings
+        size = size or data.bucket(count)
+        if generator is not None:
+            source = Bound.of(generator, x_row, columns, count)
+            if model.takes_settings != generator.takes_settings:
+                question = question._replace(settings=_for_sampler_of(model, settings))
+        wanted = _for_sampler_of(generator, settings) if model.takes_settings else settings
+        draw, y_row = bind_sampler(generator or model, source.space, x_row, wanted)
+        job, row = make_job(model, bound, question, (y_row, x_row), size)
+        job = job._replace(
+            x=data.cast(data.pad(design, size), row[1]), draws=np.int64(INFORMATION_DRAWS)
+        )
+        # Without a start from the data, the truth is the best start there is, in any units.
+        own_start = model.start is not None or job.restarts is not None or generator is not None
+        starts = np.full(
+            (len(job.plan.stages), bound.space.layout.size), np.nan if own_start else 0
+        )
+        empty = jax.tree.map(lambda like: np.empty(0, like.dtype), row)
+        blank = Simulator(
+            None, source.space.layout, None, draw, draw_x, job.x, job.weights, starts, empty
+        )
+        return Setup(model, bound, job, row, seed, settings, source, blank)
+
+    @property
+    def model_settings(self) -> Settings:
+        return _for_sampler_of(self.model, self.settings)
+
+    def simulator(self, truth: Mapping[str, Any]) -> Simulator:
+        blank = self.blank
+        theta = parse_point(truth, self.source.parameters, blank.layout, "truth")
+        root = stream(self.seed, self.bound.subject.nobs, theta, self.settings)
+        starts = blank.starts + theta if self.source is self.bound else blank.starts
+        return blank._replace(root=root, truth=theta, starts=starts)
+
+
+def _for_sampler_of(model: Model | None, settings: Settings) -> Settings:
+    return settings if model is None or model.takes_settings else None

@@ -15,7 +15,7 @@ from jaxtests.base.problem import Problem, covariates, parameters_for
 from jaxtests.base.runtime import Array, Tree, require_float64
 from jaxtests.inference.analysis import covariate_columns
 from jaxtests.inference.jobs import Question, Settings
-from jaxtests.inference.replicates import Simulator, bind_covariates, plan_study, simulate
+from jaxtests.inference.replicates import Setup, Simulator, bind_covariates, simulate
 from jaxtests.optimal.points import Point, require_model
 from jaxtests.support.errors import InputError, ModelError
 
@@ -69,13 +69,11 @@ class Experiment(NamedTuple):
 
     def at(self, truth: Point, points: Sequence[Point] = ()) -> "Source":
         """Data sets drawn at `truth`, the same ones that `jt.power` draws, scored at `points`."""
-        question = Question(settings=self.settings)
-        simulator, job, subject, row = plan_study(
-            self.model, truth, self.n, self.x, question, self.seed
-        )
+        setup = Setup.of(self.model, self.n, self.x, Question(settings=self.settings), self.seed)
+        simulator, job, subject = setup.simulator(truth), setup.job, setup.bound.subject
         thetas = np.array([subject.layout.flatten(point) for point in points])
         scorer = Scorer(job.problem, thetas, job.weights, job.x)
-        return Source(self, simulator, scorer, row, subject.nobs)
+        return Source(self, simulator, scorer, setup.row, subject.nobs)
 
 
 class Source(NamedTuple):

@@ -87,7 +87,7 @@ class World(NamedTuple):
     ) -> "World":
         if x is not None and not callable(x):
             raise InputError("x must be a function from a key to one row: paths have no length.")
-        _, sample_x, x_row, (parameters, space, _) = bind_covariates(model, 1, x)
+        _, sample_x, x_row, (parameters, space, _), _ = bind_covariates(model, 1, x)
         _require_compatible(rule, model)
         if isinstance(rule, AbTest):
             shares = rule.shares if shares is None else as_shares(shares, rule.arms)

@@ -162,6 +162,7 @@ def run_paths(
     reps: int,
     progress: bool | None = None,
     *,
+    first: int = 0,
     keep: int = 0,
     summarise: Function | None = None,
 ) -> Gathered:
@@ -172,9 +173,8 @@ def run_paths(
     sums = (_CELLS + _SPARE_CELLS,), (2, 2)
     operations = _operations(stepper, walk.form.looks_always)
     paths = Paths(walk_tile, walk, start, sums, footprint, operations)
-    return functools.reduce(
-        Gathered.merge, advance(paths, reps, lambda: Gathered(keep, summarise), progress)
-    )
+    parts = advance(paths, range(first, first + reps), lambda: Gathered(keep, summarise), progress)
+    return functools.reduce(Gathered.merge, parts)
 
 
 def _operations(stepper: Stepper, looks_always: bool) -> int:

@@ -14,7 +14,6 @@ from jaxtests.base import engine, lanes
 from jaxtests.inference import attempts, fisher, fitted, guard, replicates, statistics
 from jaxtests.inference.analysis import prepare
 from jaxtests.inference.jobs import Question
-from jaxtests.inference.rates import Study
 from tests import examples
 from tests.models.cases import CASES
 from tests.sequential.rules import COIN, INSPECTION, NORMAL
@@ -71,10 +70,10 @@ def test_studies_lower(case):
     model, truth = (
         (case.model, case.truth) if case else (examples.WEIBULL, {"shape": 1.0, "scale": 1.0})
     )
-    study = Study.of(model, truth, 10, None, Question(statistics.TESTS, truth), 1, 0.05, 0)
-    assert_lowers_for_cuda(replicates.simulate, study.simulator, np.int64(0))
-    lane = jax.eval_shape(replicates.simulate, study.simulator, np.int64(0))
-    job = replanned(study.job, information=study.job.plan.information[:1])
+    setup = replicates.Setup.of(model, 10, None, Question(statistics.TESTS, truth), 0)
+    assert_lowers_for_cuda(replicates.simulate, setup.simulator(truth), np.int64(0))
+    lane = jax.eval_shape(replicates.simulate, setup.simulator(truth), np.int64(0))
+    job = replanned(setup.job, information=setup.job.plan.information[:1])
     assert_lowers_for_cuda(
         statistics.run_tests, job, jax.tree.map(lambda s: np.ones(s.shape, s.dtype), lane)
     )

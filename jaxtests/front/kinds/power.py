@@ -14,9 +14,10 @@ from jaxtests.front.kinds import Kind, Plan
 from jaxtests.front.loading import Loader
 from jaxtests.front.report import Section
 from jaxtests.inference.jobs import InformationKind, Question
-from jaxtests.inference.rates import Study
-from jaxtests.inference.replicates import MOST_ROWS, bind_covariates
+from jaxtests.inference.rates import power
+from jaxtests.inference.replicates import MOST_ROWS, Setup, bind_covariates
 from jaxtests.inference.statistics import TESTS
+from jaxtests.inference.studies import Study
 from jaxtests.support import plots
 from jaxtests.support.errors import InputError, unknown, whole_number
 from jaxtests.support.tables import Table
@@ -54,9 +55,24 @@ def _plan(config: PowerConfig, loader: Loader) -> Plan:
     for values, truth, settings in grid.cells(axes, config, parameters):
         question = Question(TESTS, null, config.information, settings)  # type: ignore[arg-type]
         n, x = values[0], covariates(values[0])
-        study = Study.of(model, truth, n, x, question, config.reps, config.alpha, config.seed)
-        cells.append((values, functools.partial(_columns, study)))
-    fixed = study.subject.layout.unflatten(study.job.null.fixed)
+        study = Study.of(
+            Setup.of(model, n, x, question, config.seed), truth, config.reps, config.alpha
+        )
+        run = functools.partial(
+            power,
+            model,
+            truth=truth,
+            null=null,
+            n=n,
+            x=x,
+            reps=config.reps,
+            alpha=config.alpha,
+            seed=config.seed,
+            settings=settings,
+            information=question.information,
+        )
+        cells.append((values, functools.partial(_columns, run)))
+    fixed = study.simulator.layout.unflatten(study.job.null.fixed)
     tested = [
         axis.column
         for axis in axes
@@ -67,10 +83,10 @@ def _plan(config: PowerConfig, loader: Loader) -> Plan:
     )
 
 
-def _columns(study: Study) -> dict[str, Any]:
+def _columns(run: Any) -> dict[str, Any]:
     """One row for each level and test."""
-    result = study.run()
-    about = {"reps": study.reps, "score_information": result.information}
+    result = run()
+    about = {"reps": result.lr.reps, "score_information": result.information}
     return {"null_true": result.is_size, **result.columns(), **about}
 
 

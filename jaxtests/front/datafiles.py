@@ -128,15 +128,18 @@ def _delimited(path: Path, layout: Layout) -> Cells:
             "cp1252 for Excel's CSV in Western Europe or --encoding utf-16 for its Unicode text."
         ) from None
     lines = enumerate(_LINE.finditer(text), start=1)
+    # Excel takes a first line such as "sep=;" as the separator.
+    declared = re.match(r'"?sep=(.)"?[\r\n]', text)
+    skip = max(layout.skip, bool(declared))
     first, header = next(
-        ((n, line) for n, line in lines if n > layout.skip and line[0].strip(" ,;\t\r\n")),
-        (0, None),
+        ((n, line) for n, line in lines if n > skip and line[0].strip(" ,;\t\r\n")), (0, None)
     )
     if header is None:
         raise InputError(
             f"{path} has no header{' after the skipped lines' * bool(layout.skip)}: it is empty."
         )
-    sep = {"tab": "\t", "\\t": "\t"}.get(layout.sep or "", layout.sep) or _sniffed(header[0])
+    sep = {"tab": "\t", "\\t": "\t"}.get(layout.sep or "", layout.sep)
+    sep = sep or (declared[1] if declared else _sniffed(header[0]))
     if len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
         raise InputError(f"--sep must be one character, or 'tab'; got {sep!r}.")
     ragged: list[Any] = []

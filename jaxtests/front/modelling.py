@@ -18,12 +18,12 @@ from jaxtests.front.exports import as_csv, as_json
 from jaxtests.front.requests import Request
 from jaxtests.regression.fits import GlmFit, glm
 from jaxtests.regression.formulas.coding import Factor
-from jaxtests.regression.formulas.expressions import Expression, NotNumbersError
+from jaxtests.regression.formulas.expressions import Expression, NotNumbersError, quoted
 from jaxtests.regression.formulas.parsing import Formula
 from jaxtests.regression.options import GlmOptions
 from jaxtests.regression.scorecards import Scorecard
 from jaxtests.regression.selection import stepwise
-from jaxtests.support.errors import InputError, JaxtestsError, JaxtestsWarning, unknown
+from jaxtests.support.errors import InputError, JaxtestsError, JaxtestsWarning, listing, unknown
 from jaxtests.support.files import write_atomically
 from jaxtests.support.tables import Table
 
@@ -60,8 +60,25 @@ def _model(request: Request) -> tuple[str | Formula, pd.DataFrame, dict[str, Any
         target,
         *(given.get(n) for n in ("trials", "offset", "freq_weights", "var_weights")),
     }
-    terms = [(Expression.of_column(name),) for name in frame.columns if name not in used]
+    names = [name for name in frame.columns if name not in used]
+    _require_most_rows(frame[names].isna()[frame[target].notna()], target)
+    terms = [(Expression.of_column(name),) for name in names]
     return Formula(Expression.of_column(target), [(), *terms], []), frame, given
+
+
+def _require_most_rows(missing: pd.DataFrame, target: str) -> None:
+    """A column that nobody named, such as one of remarks, must not take most rows with it."""
+    if (lost := missing.any(axis=1).sum()) > len(missing) / 2:
+        raise InputError(
+            f"--target would drop {lost:,} of {len(missing):,} rows for missing values in "
+            f"{_gaps(missing)}. Name such columns in --exclude; or, to use the rows that are left, "
+            f"write the formula {quoted(target) + ' ~ .'!r} in place of --target."
+        )
+
+
+def _gaps(missing: pd.DataFrame) -> str:
+    counts = missing.sum().sort_values(ascending=False, kind="stable")
+    return listing(f"{name} ({count:,})" for name, count in counts[counts > 0].items())
 
 
 @contextlib.contextmanager
@@ -130,15 +147,13 @@ def run_predict(request: Request) -> str:
     kept = request.columns("keep", cells)
     target = fit.equation.target
     expressions = [*(factor.expression for factor in factors), *target.offsets]
-    used = {name for expression in expressions for name in expression.columns} | {
-        target.var_weights
-    }
-    frame = as_frame(
-        cells,
-        request.notation(),
-        text=text,
-        only=used if used - {None} <= cells.columns.keys() else None,
-    )
+    used = [name for expression in expressions for name in expression.columns]
+    if lacking := dict.fromkeys(name for name in used if name not in cells.columns):
+        raise InputError(
+            f"the fit needs columns that {given['file']} lacks: {listing(lacking)}. "
+            f"Its columns are {listing(cells.columns)}."
+        )
+    frame = as_frame(cells, request.notation(), text=text, only={*used, target.var_weights})
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _warn(str(message))
         results = fit.predict(
@@ -150,7 +165,8 @@ def run_predict(request: Request) -> str:
     if given["scorecard"]:
         results["score"] = _scorecard(request, fit).score(frame)
     if blank := results["prediction"].isna().sum():
-        _warn(f"{blank:,} of {len(results):,} rows have missing values, and so no prediction.")
+        gaps = _gaps(frame[results["prediction"].isna().to_numpy()].isna())
+        _warn(f"{blank:,} of {len(results):,} rows have no prediction; missing: {gaps}.")
     if clash := set(kept) & set(results.columns):
         raise InputError(
             f"--keep {clash.pop()} would clash with a column of the results; rename it."

@@ -58,6 +58,7 @@ def params(run, *options, file="data.csv", text=CLEAN):
         (GERMAN, ["--decimal", ","]),
         (POINTED, ["--decimal", ",", "--thousands", "."]),
         (GROUPED.to_csv(index=False), ["--thousands", ","]),
+        ("sep=:\r\n" + LOANS.to_csv(index=False, sep=":"), ["--decimal", "."]),
         ("Loans, by month\n\n" + CLEAN, ["--skip", "1"]),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
@@ -90,6 +91,11 @@ def test_files_as_people_save_them(run, text, options):
         (CLEAN.replace("東", "Ost").encode("cp1252"), [], "--encoding"),
         (CLEAN.replace("grade", "x"), [], "names two columns x"),
         ("", [], "empty"),
+        (
+            LOANS.assign(remarks=pd.Series(["late", "ok"] * 20)).to_csv(),
+            [],
+            "would drop 82 of 120 rows for missing values in remarks (80), x (2)",
+        ),
         (CLEAN.splitlines()[0], [], "no rows"),
         (CLEAN, ["--exclude", "grde"], "Did you mean 'grade'"),
         (CLEAN, ["--categorical", "x"], "identifier"),
@@ -214,3 +220,10 @@ def test_a_column_name_is_never_read_as_a_formula(run, tmp_path):
     assert params(run, text=text)[name] == pytest.approx(EXPECTED["x"])
     assert "\x1b" not in run("glm", "data.csv", "--target", "bad", text=text)[1]
     assert not (tmp_path / "written").exists()
+
+
+def test_predict_names_the_columns_that_it_lacks(run):
+    run("glm", "data.csv", "bad ~ x + np.log(`loan amount`) + grade", "--save", "fit.json")
+    status, printed = run("predict", "fit.json", "data.csv", text=LOANS[["x", "bad"]].to_csv())
+    assert status == 2
+    assert "lacks: loan amount, grade. Its columns are x, bad." in printed

@@ -1,14 +1,11 @@
-"""The base-rate effect: most positives of a good test are false when the condition is rare.
+"""The base-rate effect: most positives of a good test are false when the condition is rare."""
 
-Run `python -m experiments.base_rate`. It writes results/base_rate/.
-"""
-
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
+from experiments.outputs import write
 from jaxtests import bayes
 from jaxtests.support import plots
 
@@ -28,13 +25,5 @@ def main(out: Path) -> bayes.Diagnostic:
         right.plot(runs, chances[:, number], "o-", color=colour, label=name)
     right.set(xlabel="positives in a row", title="Repeated, if its errors are independent")
     plots.finish(right)
-    out.mkdir(parents=True, exist_ok=True)
-    several.to_frame().to_csv(out / "predictive_values.csv", index=False)
-    figure.savefig(out / "base_rate.png", dpi=120)
-    plt.close(figure)
-    print(f"Wrote predictive_values.csv and base_rate.png in {out}")
+    write(out, {"predictive_values.csv": several.to_frame(), "base_rate.png": figure})
     return rare
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/base_rate"))

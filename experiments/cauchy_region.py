@@ -1,9 +1,5 @@
-"""The best test of a Cauchy location rejects on a bounded interval, and ignores the far tail.
+"""The best test of a Cauchy location rejects on a bounded interval, and ignores the far tail."""
 
-Run `python -m experiments.cauchy_region`. It writes results/cauchy_region/.
-"""
-
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -12,7 +8,9 @@ import pandas as pd
 from scipy import stats
 
 import jaxtests as jt
+from experiments.outputs import write
 
+QUICK = {"points": 10}
 ALPHA = 0.05
 NULL = stats.cauchy(0)
 
@@ -37,7 +35,7 @@ def powers(locations: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def draw(test: jt.optimal.MostPowerful, curves: pd.DataFrame, path: Path) -> None:
+def draw(test: jt.optimal.MostPowerful, curves: pd.DataFrame) -> plt.Figure:
     figure, (laws, ratio, power) = plt.subplots(1, 3, figsize=(14, 4), layout="constrained")
     test.plot(laws)
     x = np.linspace(*laws.get_xlim(), 500)
@@ -55,8 +53,7 @@ def draw(test: jt.optimal.MostPowerful, curves: pd.DataFrame, path: Path) -> Non
         ax.set_axisbelow(True)
         ax.legend(frameon=False, loc="center left" if ax is ratio else "upper left")
     figure.suptitle("One Cauchy observation, location 0 against 1: the ratio falls back to 1")
-    figure.savefig(path, dpi=120)
-    plt.close(figure)
+    return figure
 
 
 def main(out: Path, points: int = 100) -> pd.DataFrame:
@@ -64,12 +61,5 @@ def main(out: Path, points: int = 100) -> pd.DataFrame:
     curves = powers(np.arange(1, points + 1) * 10 / points)
     tail = curves.set_index("location")["upper-tail test"][1.0]
     print(f"{test}\nThe upper-tail test of the same size has power {tail:.6f}.")
-    out.mkdir(parents=True, exist_ok=True)
-    curves.to_csv(out / "power.csv", index=False)
-    draw(test, curves, out / "region.png")
-    print(f"Wrote power.csv and region.png in {out}")
+    write(out, {"power.csv": curves, "region.png": draw(test, curves)})
     return curves
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/cauchy_region"))

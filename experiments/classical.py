@@ -1,6 +1,5 @@
 """The t, F and G tests are LR tests: the bootstrap of the LR gives their exact p-values."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,9 @@ import pandas as pd
 from scipy import stats
 
 import jaxtests as jt
+from experiments.outputs import write
+
+QUICK = {"reps": 4999}
 
 
 def main(out: Path, reps: int = 99_999) -> pd.DataFrame:
@@ -49,11 +51,5 @@ def main(out: Path, reps: int = 99_999) -> pd.DataFrame:
         for name, (tests, formula, classical) in cases.items()
     )
     print(table.to_string(index=False))
-    out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(out / "classical.csv", index=False)
-    cases["one-sample t"][0].plot().figure.savefig(out / "null.png", dpi=120)
+    write(out, {"classical.csv": table, "null.png": cases["one-sample t"][0].plot().figure})
     return table
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/classical"))

@@ -4,7 +4,6 @@ The signal region counts signal and background. A control region counts backgrou
 `EXPOSURE` times the exposure. The pair of counts is one observation.
 """
 
-import sys
 from pathlib import Path
 
 import jax
@@ -12,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxtests as jt
+from experiments.outputs import write
 
+QUICK = {"reps": 19_999}
 EXPOSURE = 3.0
 
 
@@ -52,11 +53,11 @@ def main(out: Path, reps: int = 199_999) -> dict[str, float]:
     asymptotic = quiet.confint(**options)["signal"][1]
     limit = quiet.confint(calibration=jt.Bootstrap(reps // 10), **options)["signal"][1]
     print(f"With 6 events, the 95% upper limit is {limit:.2f}; by chi-square, {asymptotic:.2f}.")
-    out.mkdir(parents=True, exist_ok=True)
-    discovery.plot().figure.savefig(out / "discovery.png", dpi=120)
-    fit.profile("signal").plot().figure.savefig(out / "profile.png", dpi=120)
+    write(
+        out,
+        {
+            "discovery.png": discovery.plot().figure,
+            "profile.png": fit.profile("signal").plot().figure,
+        },
+    )
     return {"lr": discovery.lr.statistic, "sigmas": discovery.lr.sigmas, "limit": limit}
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/counting"))

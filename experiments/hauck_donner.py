@@ -1,12 +1,12 @@
 """Two arms of 100. As one arm's events grow from 25, the Wald statistic rises and then falls."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import jaxtests as jt
+from experiments.outputs import write
 from jaxtests.support import plots
 
 
@@ -20,10 +20,5 @@ def main(out: Path) -> pd.DataFrame:
     for name, statistic in table.items():
         ax.plot(events, statistic, color=plots.colour_of(name), label=plots.label(name))
     ax.set(xlabel="events in 100, against 25 in the other arm", ylabel="statistic")
-    out.mkdir(parents=True, exist_ok=True)
-    plots.finish(ax).figure.savefig(out / "curve.png", dpi=120)
+    write(out, {"curve.png": plots.finish(ax).figure})
     return table
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/hauck_donner"))

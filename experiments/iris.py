@@ -1,16 +1,16 @@
 """Fisher's irises: discriminant analysis of three species, and of the two that overlap.
 
-Run `python -m experiments.iris`. It writes results/iris/. The measurements are Edgar Anderson's,
-from the copy in scikit-learn, which the `test` and `bench` extras install.
+The measurements are Edgar Anderson's, from the copy in scikit-learn, which the `test` and `bench`
+extras install.
 """
 
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from sklearn.datasets import load_iris
 
+from experiments.outputs import write
 from jaxtests.classify import LDA, QDA, roc
 
 CLASSIFIERS = {
@@ -49,13 +49,5 @@ def main(out: Path) -> pd.DataFrame:
     QDA().fit(petals, species).plot(petals, species, ax=axes[0, 1]).set_title("QDA on the petals")
     pair.plot(two, labels, ax=axes[1, 0]).set_title("Versicolor against virginica")
     curves.plot(axes[1, 1]).set_title("Telling virginica from versicolor")
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "iris.png", dpi=120)
-    plt.close(figure)
-    errors.to_csv(out / "errors.csv", index=False)
-    print(f"\nWrote iris.png and errors.csv in {out}")
+    write(out, {"iris.png": figure, "errors.csv": errors})
     return errors
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/iris"))

@@ -1,16 +1,15 @@
 """Lindley's paradox: z = 2 has p = 0.0455 at every n, and comes to favour the null as n grows.
 
-The data have sd 1, and under the alternative their mean is N(0, 1). Run
-`python -m experiments.lindley`. It writes results/lindley/.
+The data have sd 1, and under the alternative their mean is N(0, 1).
 """
 
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy import stats
 
+from experiments.outputs import write
 from jaxtests import bayes
 from jaxtests.support import plots
 
@@ -33,13 +32,5 @@ def main(out: Path) -> bayes.BayesFactor:
     left.set(xscale="log", xlabel="n", ylim=(0, 1), title="The same z = 2 at each sample size")
     plots.finish(left)
     factor_at(100).plot(right).set_title("At n = 100, a wider prior does the same")
-    out.mkdir(parents=True, exist_ok=True)
-    frame.to_csv(out / "lindley.csv")
-    figure.savefig(out / "lindley.png", dpi=120)
-    plt.close(figure)
-    print(f"Wrote lindley.csv and lindley.png in {out}")
+    write(out, {"lindley.csv": frame.reset_index(), "lindley.png": figure})
     return factors
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/lindley"))

@@ -1,15 +1,15 @@
 """Monty Hall: the same open door is different evidence, according to how the host chose it.
 
 You pick door 1, and the host opens door 3, which is empty. Bayes' rule is checked against games
-that are played out. Run `python -m experiments.monty_hall`. It writes results/monty_hall/.
+that are played out.
 """
 
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
+from experiments.outputs import write
 from jaxtests import bayes
 from jaxtests.support import plots
 
@@ -42,12 +42,5 @@ def main(out: Path) -> list[tuple[float, float, float]]:
         after.plot(ax).set_title(f"The host {host}")
         ax.errorbar(shares, range(3), xerr=1.96 * se, fmt="ko", label="played out", clip_on=False)
         plots.finish(ax)
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "monty_hall.png", dpi=120)
-    plt.close(figure)
-    print(f"Wrote monty_hall.png in {out}")
+    write(out, {"monty_hall.png": figure})
     return switching
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/monty_hall"))

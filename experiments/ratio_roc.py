@@ -1,10 +1,9 @@
 """No score has a higher ROC curve than the likelihood ratio.
 
 Non-events are N(0, 1) and events N(1, 4), so very low values point to an event too, which x as a
-score ignores. Run `python -m experiments.ratio_roc`. It writes results/ratio_roc/.
+score ignores.
 """
 
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -13,8 +12,10 @@ import pandas as pd
 from scipy import stats
 
 import jaxtests as jt
+from experiments.outputs import write
 from jaxtests.classify import QDA, population_roc, roc
 
+QUICK = {"count": 2000}
 LAWS = {"non-event": stats.norm(0, 1), "event": stats.norm(1, 2)}
 SIZES = [0.05, 0.2, 0.4, 0.6, 0.8]
 
@@ -48,13 +49,5 @@ def main(out: Path, count: int = 20_000) -> pd.DataFrame:
     right.plot(SIZES, powers, "o", color="black", ms=4, zorder=3, label="most powerful tests")
     for name in ("likelihood ratio", "x"):
         exact[name].plot(right, label=name).set_title("Exact ROC curves")
-    out.mkdir(parents=True, exist_ok=True)
-    figure.savefig(out / "ratio_roc.png", dpi=120)
-    plt.close(figure)
-    figures.to_csv(out / "areas.csv", index=False)
-    print(f"\nWrote ratio_roc.png and areas.csv in {out}")
+    write(out, {"ratio_roc.png": figure, "areas.csv": figures})
     return figures
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/ratio_roc"))

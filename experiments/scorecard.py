@@ -1,9 +1,5 @@
-"""Build an application scorecard on a simulated loan book, and check it on later loans.
+"""Build an application scorecard on a simulated loan book, and check it on later loans."""
 
-Run `python -m experiments.scorecard`. It writes results/scorecard/.
-"""
-
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -12,7 +8,9 @@ import pandas as pd
 from scipy import special
 
 import jaxtests as jt
+from experiments.outputs import write
 
+QUICK = {"count": 60_000}
 EDGES = {
     "age": [25, 30, 40, 55],
     "income": [20_000, 30_000, 45_000, 70_000],
@@ -91,7 +89,7 @@ def gini(scores: np.ndarray, bad: pd.Series) -> float:
     return jt.classify.roc(bad, scores, event=False).gini
 
 
-def draw(later: pd.DataFrame, path: Path) -> None:
+def draw(later: pd.DataFrame) -> plt.Figure:
     figure, (spread, calibration) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
     edges = np.arange(later.score.min() - 0.5, later.score.max() + 5, 5)
     for bad, label in [(False, "repaid"), (True, "defaulted")]:
@@ -107,8 +105,7 @@ def draw(later: pd.DataFrame, path: Path) -> None:
         title="Default rate by decile", xlabel="mean score", ylabel="rate", yscale="log"
     )
     calibration.legend()
-    figure.savefig(path, dpi=120)
-    plt.close(figure)
+    return figure
 
 
 def main(out: Path, count: int = 150_000) -> jt.Selection:
@@ -123,14 +120,6 @@ def main(out: Path, count: int = 150_000) -> jt.Selection:
         f"{gini(later.score.to_numpy(), later.bad):.3f} on {len(later):,} later loans. "
         f"Their default rate is {later.bad.mean():.2%}; {later.predicted.mean():.2%} was predicted."
     )
-    out.mkdir(parents=True, exist_ok=True)
-    book.to_csv(out / "loans.csv", index=False)
-    card.to_frame().to_csv(out / "points.csv", index=False)
     selection.fit.save(out / "fit.json")
-    draw(later, out / "validation.png")
-    print(f"Wrote loans.csv, points.csv, fit.json and validation.png in {out}")
+    write(out, {"loans.csv": book, "points.csv": card.to_frame(), "validation.png": draw(later)})
     return selection
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/scorecard"))

@@ -1,14 +1,15 @@
 """The real size of 5% tests of a Weibull and a gamma shape, by chi-square and by the bootstrap."""
 
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
 
 import jaxtests as jt
+from experiments.outputs import write
 from jaxtests.support import plots
 
+QUICK = {"reps": 2000, "sizes": (10,)}
 MODELS = {
     "Weibull": (jt.models.weibull(), {"shape": 1.0, "scale": 1.0}),
     "gamma": (jt.models.gamma(), {"shape": 1.0, "rate": 1.0}),
@@ -34,12 +35,5 @@ def main(out: Path, reps: int = 100_000, sizes: tuple[int, ...] = (8, 10, 20, 40
         ax.set(title=f"{name} shape, {method}", xlabel="n", ylabel="size")
         ax.set_ylim(0, 1.15 * table["rate"].max())
     axes[0, 1].legend(frameon=False)
-    out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(out / "sizes.csv", index=False)
-    figure.savefig(out / "sizes.png", dpi=120)
-    plt.close(figure)
+    write(out, {"sizes.csv": table, "sizes.png": figure})
     return table
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/sizes"))

@@ -1,16 +1,16 @@
 """No two-sided test of a normal mean is uniformly most powerful; one of a uniform's end is.
 
 Each one-sided normal test is the only one to reach the envelope on its own side, and is worse than
-ignoring the data on the other. Run `python -m experiments.two_sided`. It writes results/two_sided/.
+ignoring the data on the other.
 """
 
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 import jaxtests as jt
+from experiments.outputs import write
 
 TESTS = ["greater", "less", "two-sided"]
 
@@ -32,7 +32,6 @@ def main(out: Path) -> dict[str, jt.optimal.Envelope]:
             tests=TESTS,
         ),
     }
-    out.mkdir(parents=True, exist_ok=True)
     figure, axes = plt.subplots(1, 2, figsize=(11, 4.4), layout="constrained")
     for (name, study), ax in zip(studies.items(), axes, strict=True):
         shortfalls = {test: study.shortfall(test).max() for test in TESTS}
@@ -43,12 +42,6 @@ def main(out: Path) -> dict[str, jt.optimal.Envelope]:
         )
         verdict = "a test reaches" if min(shortfalls.values()) < 1e-12 else "no test reaches"
         study.plot(ax).set_title(f"{name}: {verdict} the envelope on both sides", pad=42)
-        study.to_frame().to_csv(out / f"{name}.csv", index=False)
-    figure.savefig(out / "envelopes.png", dpi=120)
-    plt.close(figure)
-    print(f"Wrote normal.csv, uniform.csv and envelopes.png in {out}")
+        write(out, {f"{name}.csv": study.to_frame()})
+    write(out, {"envelopes.png": figure})
     return studies
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "results/two_sided"))

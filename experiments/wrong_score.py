@@ -21,5 +21,8 @@ def score_statistic(y, x):
     return (x[:, 3] @ (y - p)) ** 2 / (p * (1 - p) @ x[:, 3] ** 2)
 
 
-if __name__ == "__main__":
-    print(jt.check(model, y, x, score_statistic=score_statistic, null=null, at=at))
+def main(out):
+    checks = jt.check(model, y, x, score_statistic=score_statistic, null=null, at=at)
+    print(checks)
+    checks.to_frame().to_csv(out / "checks.csv", index=False)
+    return checks

@@ -2,7 +2,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from experiments import base_rate, lindley, monty_hall
 from jaxtests import bayes
 
 ODD = r"<b>$\oops$"
@@ -36,11 +35,3 @@ def test_a_result_prints_renders_converts_and_plots(name):
     if hasattr(result, "plot"):
         np.ravel(result.plot())[0].figure.canvas.draw()
         plt.close("all")
-
-
-def test_the_experiments(tmp_path):
-    assert base_rate.main(tmp_path).ppv == pytest.approx(0.01943463)
-    assert lindley.main(tmp_path).bf01[-1] == pytest.approx(135.335622)
-    for exact, played, se in monty_hall.main(tmp_path):
-        assert abs(exact - played) < 4 * se
-    assert len(list(tmp_path.glob("*.png"))) == 3

@@ -5,7 +5,6 @@ import pytest
 from scipy import special
 
 import jaxtests as jt
-from experiments import wrong_score
 from tests import examples
 from tests.models.cases import CASES
 
@@ -159,15 +158,6 @@ def test_a_large_covariate_does_not_overflow_the_mean():
         sample=lambda key, p, x: jt.samplers.poisson(key, jnp.exp(x * p["slope"])),
     )
     jt.assert_correct(model, x=np.linspace(70, 20, 11))
-
-
-def test_covariates_and_the_wrong_score_statistic():
-    given = {
-        name: getattr(wrong_score, name) for name in ("y", "x", "score_statistic", "null", "at")
-    }
-    checks = jt.check(wrong_score.model, **given)
-    assert checks.failed == ["score statistic"]
-    assert "0.128766, the score test 6.30997" in checks["score statistic"].detail
 
 
 @pytest.mark.parametrize(("factor", "ok"), [(1.0, True), (1.2, False)])

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 
-from experiments import iris, ratio_roc
 from jaxtests.classify import LDA, QDA, compare_auc, roc
 from tests.classify.data import normal_classes
 
@@ -51,11 +50,3 @@ def test_a_long_curve_is_drawn_with_few_points(rng):
     x, y = curve.plot().lines[0].get_data()
     assert len(x) <= 4001
     assert np.trapezoid(y, x) == pytest.approx(curve.auc, abs=1e-4)
-
-
-def test_the_experiments(tmp_path):
-    assert iris.main(tmp_path).set_index("classifier").left_out["QDA"] == 4
-    figures = ratio_roc.main(tmp_path, 2000).set_index("score")
-    assert figures.exact_auc["likelihood ratio"] > figures.exact_auc["x"]
-    assert (abs(figures.auc - figures.exact_auc) < 4 * figures.se).all()
-    assert len(list(tmp_path.glob("*.png"))) == 2

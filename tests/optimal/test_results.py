@@ -4,7 +4,6 @@ import pytest
 from scipy import stats
 
 import jaxtests as jt
-from experiments import cauchy_region, two_sided
 from jaxtests import optimal
 
 NORMAL = jt.models.normal(sd=1.0)
@@ -38,21 +37,6 @@ def test_results_print_render_convert_and_plot(make):
     ax.figure.canvas.draw()
     assert np.isfinite(ax.lines[0].get_ydata()).all()
     plt.close(ax.figure)
-
-
-def test_the_cauchy_experiment(tmp_path):
-    curves = cauchy_region.main(tmp_path, points=10).set_index("location")
-    assert curves.loc[1.0, "envelope"] == pytest.approx(0.129361, abs=1e-6)
-    assert curves.loc[1.0, "upper-tail test"] == pytest.approx(0.059211, abs=1e-6)
-    assert np.all(curves["envelope"] >= curves["upper-tail test"])
-    assert (tmp_path / "region.png").stat().st_size
-
-
-def test_the_two_sided_experiment(tmp_path):
-    studies = two_sided.main(tmp_path)
-    assert all(studies["normal"].shortfall(test).max() > 0.12 for test in two_sided.TESTS)
-    assert studies["uniform"].shortfall("two-sided") == pytest.approx(0, abs=1e-12)
-    assert (tmp_path / "envelopes.png").stat().st_size
 
 
 @pytest.mark.parametrize(

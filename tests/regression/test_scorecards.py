@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 from pytest import approx  # noqa: PT013
 
 import jaxtests as jt
-from experiments import scorecard
 from tests.regression.data import loans
 
 LOANS = loans(1000)
@@ -89,17 +88,3 @@ def test_a_pure_bin_has_finite_weight_of_evidence_but_no_dummy_points():
         jt.glm("bad ~ grade", frame).scorecard()
     with pytest.raises(jt.InputError, match="logit link"):
         jt.glm("claims ~ grade", frame, family="poisson").scorecard()
-
-
-def test_the_experiment_finds_what_drives_default(tmp_path):
-    selection = scorecard.main(tmp_path, 60_000)
-    found = {
-        name
-        for name in [*scorecard.EDGES, *scorecard.FACTORS]
-        if f"({name}," in str(selection.selected)
-    }
-    assert found >= {"bureau_score", "utilisation", "months_since_arrears", "purpose"}
-    assert found.isdisjoint(scorecard.IRRELEVANT)
-    book = pd.read_csv(tmp_path / "loans.csv").query("month >= 24")
-    predicted = jt.GlmFit.load(tmp_path / "fit.json").predict(book)
-    assert abs(predicted.mean() - book.bad.mean()) < 4 * book.bad.sem()

@@ -31,6 +31,7 @@ class Filtered(Tabular):
         return Normal(self.mean[..., -1], self.sd[..., -1], log_marginal=self.log_marginal)
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """The level's credible interval after each observation."""
         reach = -ndtri((1 - inner_chance("level", level)) / 2) * self.sd
         return self.mean - reach, self.mean + reach
 

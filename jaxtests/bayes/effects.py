@@ -134,6 +134,7 @@ class Effects(Tabular):
         )
 
     def plot(self, ax: Any = None, *, measure: str = "difference") -> Any:
+        """Draw one measure's estimate and interval."""
         if measure not in self.effects:
             raise InputError(unknown("measure", measure, self.effects))
         ax = plots.new_axes() if ax is None else ax

@@ -72,6 +72,7 @@ class Checks(Tabular):
 
     @property
     def failed(self) -> list[str]:
+        """The names of the checks that failed."""
         return [finding.check for finding in self.findings if finding.result == "FAIL"]
 
     def __getitem__(self, check: str) -> Finding:

@@ -48,14 +48,17 @@ class Fit(Result):
 
     @property
     def params(self) -> Params:
+        """The estimates, by parameter."""
         return self.subject.layout.unflatten(self.theta)
 
     @property
     def se(self) -> Params:
+        """Their standard errors, by parameter."""
         return self.subject.layout.unflatten(self._errors)
 
     @property
     def status(self) -> Status | Array:
+        """A `Status`; in a batch or under `jit`, integers that compare equal to its members."""
         return diagnosis.as_status(self.code)
 
     @property

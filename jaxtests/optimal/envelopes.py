@@ -65,6 +65,7 @@ class Envelope(Tabular):
         return self.curves[ENVELOPE][:, 1]
 
     def power_of(self, test: str) -> np.ndarray:
+        """That test's power at each of `values`."""
         if test not in self.curves:
             raise InputError(unknown("test", test, self.curves))
         return self.curves[test][:, 0]

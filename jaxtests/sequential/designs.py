@@ -70,11 +70,13 @@ class GroupSequential(Tabular):
 
     @property
     def upper(self) -> np.ndarray:
+        """The upper bound on z at each look; infinite if there is none."""
         lower, upper = self._bounds
         return -lower if self.plan.alternative == "less" else upper
 
     @property
     def lower(self) -> np.ndarray:
+        """The lower bound on z at each look; minus infinity if there is none."""
         lower, upper = self._bounds
         return -upper if self.plan.alternative == "less" else lower
 

@@ -46,6 +46,7 @@ class Tuning(Tabular):
 
     @property
     def saved_against_fixed(self) -> np.ndarray:
+        """The share of `fixed_n` that the tuned rule saves on average."""
         return np.asarray(1 - self.tuned.asn / (self.fixed_n or np.nan))
 
     def table(self) -> Table:

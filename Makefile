@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench api
 
 demo: .venv/.core
 	$(BIN)/jaxtests run configs/quickstart.toml --out results/quickstart --overwrite
@@ -17,6 +17,9 @@ lint: .venv/.lint
 
 bench: .venv/.bench
 	$(BIN)/python -m experiments.benchmarks
+
+api: .venv/.core
+	$(BIN)/python docs/api/build.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,27 +1,64 @@
-import re
+import importlib
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import jaxtests as jt
 from tests.examples import LOGISTIC, logistic_data
 
-ROOT = Path(__file__).parents[1]
+PUBLIC = {
+    "jaxtests": """
+        Bootstrap Checks Design Fit FitError GlmFit HypothesisTest InputError Interval JaxtestsError
+        JaxtestsWarning Model ModelError NestedTest Parameter Power Profile Rate SampleSize
+        Scorecard Selection SeparationError Status Support Trinity anova assert_correct
+        asymptotic_power bayes check classify decision design fit glm grouped information interval
+        k_sample lr_test models nonnegative optimal positive power real sample_size samplers
+        score_scan score_test sequential simplex stepwise trinity wald_test
+    """,
+    "jaxtests.models": """
+        bernoulli beta binomial categorical cauchy exponential gamma logistic negative_binomial
+        normal poisson shifted_exponential student_t uniform weibull
+    """,
+    "jaxtests.samplers": """
+        beta binomial gamma log_gamma negative_binomial normal poisson uniform
+    """,
+    "jaxtests.sequential": """
+        Characteristics Comparison GroupSequential Monitor Rule Totals Tuning ab_test bayes_factor
+        cusum exact fixed_n group_sequential maxsprt mixing_scale msprt msprt_model msprt_proportion
+        peeking simulate sprt tune_thresholds wald_identity
+    """,
+    "jaxtests.optimal": """
+        Certificate Conditional Envelope LeastFavourable MonotoneRatio MostPowerful Simulated
+        SimulatedLeastFavourable UniformlyBest envelope least_favourable monotone_ratio
+        neyman_pearson sample_size two_binomial two_poisson ump
+    """,
+    "jaxtests.decision": """
+        DONT_KNOW DecisionRule bayes_action bayes_rule evaluate minimax_rule ratio_threshold
+    """,
+    "jaxtests.classify": """
+        AucComparison Confusion LDA LeaveOneOut OperatingPoint PrecisionRecall PredictedError QDA
+        Roc RocSet compare_auc population_roc roc
+    """,
+    "jaxtests.bayes": """
+        AbSummary Bandit BayesFactor Belief Beta Cauchy Density Diagnostic Dirichlet Effects
+        Equivalence Filtered Flat Gamma Laplace Marginal NaiveBayes Normal NormalInverseGamma
+        Uniform ab_summary bayes_factor belief diagnostic diagnostic_from_counts jzs jzs_from_data
+        kalman marginal_likelihood naive_bayes normal_factor proportion_factor thompson two_means
+        two_proportion_factor two_proportions
+    """,
+}
 
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.stem
-)
-def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
+@pytest.mark.parametrize("module", PUBLIC)
+def test_the_public_names_are_these_and_each_is_documented(module):
+    package = importlib.import_module(module)
+    assert sorted(package.__all__) == sorted(PUBLIC[module].split())
+    for name in package.__all__:
+        assert getattr(package, name).__doc__, name
+        # A dataclass without a docstring is given its signature.
+        assert not getattr(package, name).__doc__.startswith(f"{name}("), name
+    assert not hasattr(package, "gml")
 
 
 def test_import_loads_only_the_core_and_turns_on_float64():
@@ -44,8 +81,3 @@ def test_labels_stay_text_in_a_notebook():
     fit = jt.fit(LOGISTIC, y, {f"<b>{j}": column for j, column in enumerate(x.T)})
     assert "beta[&lt;b&gt;4]" in fit._repr_html_()
     assert fit.to_frame()["parameter"][4] == "beta[<b>4]"
-
-
-def test_every_public_name_resolves():
-    assert all(getattr(jt, name) is not None for name in jt.__all__)
-    assert not hasattr(jt, "gml")

@@ -65,17 +65,9 @@ def as_frame(
         raise InputError(
             "--thousands is one character, and not the decimal mark; pass --decimal too."
         )
-    codes: dict[str | None, list[str]] = {None: [""]}
-    codes[None] += () if notation.keep_na else _USUAL_MISSING
-    for entry in map(normalised, notation.missing or ()):
-        name, equals, code = entry.rpartition("=")
-        if name and name not in cells.columns:
-            raise InputError(f"--missing names an {unknown('column', name, cells.columns)}")
-        code = code if name else equals + code
-        is_one = notation.decimal == "," and re.fullmatch(r"[-+]?[\d.]+,\d+", code)
-        codes.setdefault(name or None, []).extend(
-            [code, *map(str.strip, code.split(",") * (not is_one))]
-        )
+    codes = _codes(notation)
+    for name in codes.keys() - {None, *cells.columns}:
+        raise InputError(f"--missing names an {unknown('column', name, cells.columns)}")
 
     def column(name: str) -> pd.Series:
         own = codes[None] + codes.get(name, [])
@@ -92,6 +84,33 @@ def as_frame(
     return pd.DataFrame(columns, pd.RangeIndex(len(cells.places)), copy=False).set_axis(
         cells.places
     )
+
+
+def numeric_codes(notation: Notation) -> dict[str, list[float]]:
+    """The numbers that stand for a missing value, by column; under "", those of every column."""
+    found = {name or "": _numeric(codes, notation) for name, codes in _codes(notation).items()}
+    return {name: numbers for name, numbers in found.items() if numbers}
+
+
+def _codes(notation: Notation) -> dict[str | None, list[str]]:
+    codes: dict[str | None, list[str]] = {None: [""]}
+    codes[None] += () if notation.keep_na else _USUAL_MISSING
+    for entry in map(normalised, notation.missing or ()):
+        name, equals, code = entry.rpartition("=")
+        code = code if name else equals + code
+        is_one = notation.decimal == "," and re.fullmatch(r"[-+]?[\d.]+,\d+", code)
+        codes.setdefault(name or None, []).extend(
+            [code, *map(str.strip, code.split(",") * (not is_one))]
+        )
+    return codes
+
+
+def _numeric(codes: list[str], notation: Notation) -> list[float]:
+    return [
+        number[0].as_py()
+        for code in dict.fromkeys(codes)
+        if re.search(r"\d", code) and (number := _numbers(pa.chunked_array([[code]]), notation))
+    ]
 
 
 def not_numbers(name: str, value: str, place: str) -> str:
@@ -133,11 +152,7 @@ def _typed(
     series = (
         values.to_pandas(types_mapper=lambda _: pd.Int64Dtype()) if is_whole else values.to_pandas()
     )
-    numeric = [
-        number.to_numpy()[0]
-        for code in codes
-        if re.search(r"\d", code) and (number := _numbers(pa.chunked_array([[code]]), notation))
-    ]
+    numeric = _numeric(codes, notation)
     if isinstance(series.dtype, pd.CategoricalDtype):
         return series.mask(series.isin([*codes, *numeric]))
     return series.mask(series.isin(numeric)) if numeric else series

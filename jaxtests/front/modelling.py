@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import json
 import re
 import sys
 import warnings
@@ -12,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxtests.front.columns import as_frame, not_numbers
+from jaxtests.front.columns import as_frame, not_numbers, numeric_codes
 from jaxtests.front.datafiles import normalised
 from jaxtests.front.exports import as_csv, as_json
 from jaxtests.front.requests import Request
@@ -28,6 +29,8 @@ from jaxtests.support.files import write_atomically
 from jaxtests.support.tables import Table
 
 _TITLES = {"drop1": "Tests of each term", "residuals": "Residual chi-square after each step"}
+#: A saved fit's note of the numbers that `--missing` named, which `predict` must not score.
+_CODES_NOTE = "Its file's codes for missing, by column (no name is every column): "
 _KEYWORD = re.compile(
     r"\b(event|trials|firth|link|errors|dispersion|alpha|offset|fast|direction|interval|"
     r"freq_weights|var_weights)=(True)?"
@@ -154,6 +157,7 @@ def run_predict(request: Request) -> str:
             f"Its columns are {listing(cells.columns)}."
         )
     frame = as_frame(cells, request.notation(), text=text, only={*used, target.var_weights})
+    frame = _without_saved_codes(frame, fit)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _warn(str(message))
         results = fit.predict(
@@ -184,6 +188,17 @@ def run_predict(request: Request) -> str:
     return f"Wrote {len(results):,} rows to {out}"
 
 
+def _without_saved_codes(frame: pd.DataFrame, fit: GlmFit) -> pd.DataFrame:
+    for note in fit.notes:
+        if note.startswith(_CODES_NOTE):
+            codes = json.loads(note.removeprefix(_CODES_NOTE))
+            numeric = frame.select_dtypes("number")
+            frame = frame.mask(
+                frame.isin({n: codes.get("", []) + codes.get(n, []) for n in numeric})
+            )
+    return frame
+
+
 def _has_text_levels(factor: Factor) -> bool:
     """Such a column must stay text, even if the levels in this file all look like numbers."""
     is_column = re.fullmatch(r"_c0_|C\(_c0_[,)].*", factor.expression.source)
@@ -206,6 +221,8 @@ def _report(
 ) -> str:
     card = _scorecard(request, fit) if request.options["scorecard"] else None
     if save is not None:
+        if codes := numeric_codes(request.notation()):
+            fit.notes = [*fit.notes, _CODES_NOTE + json.dumps(codes, ensure_ascii=False)]
         fit.save(save)
     frames = {name: frame.reset_index() for name, frame in frames.items()}
     if request.options["as_json"]:

@@ -227,3 +227,13 @@ def test_predict_names_the_columns_that_it_lacks(run):
     status, printed = run("predict", "fit.json", "data.csv", text=LOANS[["x", "bad"]].to_csv())
     assert status == 2
     assert "lacks: loan amount, grade. Its columns are x, bad." in printed
+
+
+def test_predict_does_not_score_the_fits_codes_for_missing(run):
+    options = ["--decimal", ",", "--missing", "-9,5", "--missing", "loan amount=0"]
+    formula, new = "bad ~ x + `loan amount` + owner", "x,loan amount,owner\n"
+    assert run("glm", "data.csv", formula, "--save", "fit.json", *options, text=GERMAN)[0] == 0
+    new += "-9.5,900,true\n1,0,true\n0,900,false\n"
+    printed = run("predict", "fit.json", "data.csv", text=new)[1]
+    expected = jt.glm(formula, LOANS).predict(pd.read_csv(io.StringIO(new)))[2]
+    assert_allclose(pd.read_csv(io.StringIO(printed)).prediction, [np.nan, np.nan, expected])

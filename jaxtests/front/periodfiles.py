@@ -1,5 +1,6 @@
 """A file of totals, or of single values, as the periods that a monitor takes."""
 
+import collections
 import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,9 +59,16 @@ def read_periods(request: Request, rule: Rule, reading: Reading) -> list[Period]
             "it if it is a copy, or add the two together."
         )
     is_cumulative, periods = reading.figures == "cumulative" and "value" not in frame, []
-    for label, rows in totals.groupby("period", sort=True):
-        given = rows.set_index("arm") if "arm" in keys else rows.iloc[0]
-        figures = {name: given.get(name) for name in FIGURES[kind]}
+    by_period = collections.defaultdict(list)
+    for row in totals.to_dict("records"):
+        by_period[row["period"]].append(row)
+    for label, rows in sorted(by_period.items()):
+        figures = {
+            name: {row["arm"]: row[name] for row in rows}
+            if "arm" in keys and name in totals
+            else rows[0].get(name)
+            for name in FIGURES[kind]
+        }
         try:
             periods.append(as_period(rule, label, kind, figures, is_cumulative))
         except InputError as error:

@@ -90,15 +90,15 @@ def _add(monitor: Monitor, periods: list[Period], restate: bool) -> dict[str, in
         outcome = (
             "added" if known is None else "already_counted" if period.repeats(known) else "restated"
         )
-        try:
-            with warnings.catch_warnings(action="ignore", category=JaxtestsWarning):
-                monitor.add(period, restate=restate)
-        except InputError as error:
-            message = str(error).replace("restate=True", "--restate")
-            raise InputError(
-                f"{message.removesuffix(' Nothing was added.')} The state is unchanged."
-            ) from None
         tally[outcome] += 1
+    try:
+        with warnings.catch_warnings(action="ignore", category=JaxtestsWarning):
+            monitor.add(*periods, restate=restate)
+    except InputError as error:
+        message = str(error).replace("restate=True", "--restate")
+        raise InputError(
+            f"{message.removesuffix(' Nothing was added.')} The state is unchanged."
+        ) from None
     return tally
 
 

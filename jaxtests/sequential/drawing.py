@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxtests.base.rule import Decision
+from jaxtests.sequential import reports
 from jaxtests.support import plots
 from jaxtests.support.errors import InputError, unknown
 
@@ -20,7 +21,7 @@ _CURVES = {
     "oc": ("reject_rate", "reject_se", "chance of rejecting"),
     "asn": ("asn", "asn_se", "mean sample size"),
 }
-_MOST_PATHS = 50
+_MOST_PATHS, _MOST_INTERVALS = 50, 400
 _BOUND = {"color": "0.15", "linewidth": 1.2, "linestyle": "--"}
 
 
@@ -116,7 +117,8 @@ def design(plan: "GroupSequential", ax: Any) -> Any:
 
 
 def monitor(watched: "Monitor", kind: str | None, ax: Any) -> Any:
-    history = watched.history()
+    # Each interval takes milliseconds, and a picture cannot show thousands.
+    history = reports.history(watched, _MOST_INTERVALS if watched.rule.is_evidence else None)
     if history.empty:
         raise InputError("there is nothing to plot before the first update.")
     kinds = ["interval"] * ("low" in history) + ["statistic"]

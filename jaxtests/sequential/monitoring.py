@@ -147,19 +147,22 @@ class Monitor(Tabular):
             as_period(self.rule, period, "events", figures, cumulative), restate=restate
         )
 
-    def add(self, period: Period, *, restate: bool = False) -> "Monitor":
-        """Take a checked period."""
-        known = self.periods.get(period.label)
-        if known is None:
-            self._absorb(period)
-        elif not period.repeats(known):
-            self._restate(period, known, restate)
+    def add(self, *periods: Period, restate: bool = False) -> "Monitor":
+        """Take checked periods of distinct labels: all corrections at once, then each new one."""
+        given = {p.label: p for p in periods if p.label in self.periods}
+        if changed := {k: p for k, p in given.items() if not p.repeats(self.periods[k])}:
+            self._restate(changed, restate)
+        for period in periods:
+            if period.label not in given:
+                self._absorb(period)
         if self.mismatched:
             warnings.warn(reports.mismatch(self), JaxtestsWarning, stacklevel=3)
         return self
 
-    def _restate(self, period: Period, known: Period, is_wanted: bool) -> None:
+    def _restate(self, changed: dict[str, Period], is_wanted: bool) -> None:
         if not is_wanted or self._has_observations:
+            period = next(iter(changed.values()))
+            known = self.periods[period.label]
             remedy = (
                 "To rebuild the test, give a new Monitor the corrected data."
                 if self._has_observations
@@ -170,7 +173,7 @@ class Monitor(Tabular):
                 + remedy
             )
         rebuilt = Monitor(self.rule)
-        for each in (self.periods | {period.label: period}).values():
+        for each in (self.periods | changed).values():
             rebuilt._absorb(each)
         vars(self).update(vars(rebuilt))
 
@@ -196,7 +199,9 @@ class Monitor(Tabular):
                 raise InputError(f"period {period.label}: {cause}. Nothing was added.")
             limits = (-np.inf, np.inf)
             if seen >= rule.start or isinstance(rule, MaxSprt):
-                looks = dict.fromkeys([*(flat[0] for flat in self._history), float(seen)])
+                # Only these bounds depend on the earlier looks, which take long to list.
+                earlier = self._history if isinstance(rule, PlannedLooks) else []
+                looks = dict.fromkeys([*(flat[0] for flat in earlier), float(seen)])
                 limits = rule.limits_after(list(looks))
                 memory = memory.looked_at(statistic, *map(float, limits))
             self._feeder, self._row, self._flat = feeder, plain_row(rule), packed(memory)

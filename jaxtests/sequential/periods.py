@@ -50,8 +50,9 @@ class Period(NamedTuple):
     def repeats(self, other: "Period") -> bool:
         """Whether the figures are the same, but for the digits that a spreadsheet drops."""
         forms = [(each.kind, each.cumulative, list(each.figures)) for each in (self, other)]
-        return forms[0] == forms[1] and np.allclose(
-            list(self.figures.values()), list(other.figures.values()), rtol=1e-13, atol=0
+        mine, theirs = (list(each.figures.values()) for each in (self, other))
+        return forms[0] == forms[1] and (
+            mine == theirs or np.allclose(mine, theirs, rtol=1e-13, atol=0)
         )
 
     def require_after(self, last: "Period") -> None:

@@ -1,5 +1,6 @@
 """How a monitor describes itself: its estimates, a sentence, a table and its history."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def _sentence(monitor: "Monitor", columns: dict[str, list[Any]]) -> str:
     opening = (
         f"{decision.capitalize()} after {monitor.n:,} {unit[: -1 if monitor.n == 1 else None]}"
     )
-    first = next((i for i, (memory, _) in enumerate(snapshots) if memory.decision.any()), -1)
+    first = _decisive(snapshots)
     if first in monitor.period_ends and snapshots[first][0].n == monitor.n:
         opening += f", in period {monitor.period_ends[first]}"
     if np.isnan(columns["statistic"]).all():
@@ -129,13 +130,27 @@ def mismatch(monitor: "Monitor") -> str:
     )
 
 
-def history(monitor: "Monitor") -> "pd.DataFrame":
+def history(monitor: "Monitor", most: int | None = None) -> "pd.DataFrame":
+    """Of all the snapshots, or of the decisive one and about `most` that are evenly spaced."""
     import pandas as pd
 
-    frames = []
-    for i, (memory, recorded) in enumerate(monitor.snapshots()):
+    snapshots = monitor.snapshots()
+    places: Iterable[int] = range(len(snapshots))
+    if most is not None and len(snapshots) > most:
+        spaced = np.linspace(0, len(snapshots) - 1, most).round().astype(int).tolist()
+        places = sorted({*spaced, max(_decisive(snapshots), 0)})
+    records = []
+    for i in places:
+        memory, recorded = snapshots[i]
         period = {"period": monitor.period_ends.get(i)} if monitor.period_ends else {}
         lower, upper = _bounds_at(monitor.rule, memory, recorded)
         changes = {"n": int(memory.n), "lower": lower, "upper": upper}
-        frames.append(pd.DataFrame(period | _columns(monitor.rule, memory) | changes))
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        columns = _columns(monitor.rule, memory)
+        for values in zip(*columns.values(), strict=True):
+            records.append(period | dict(zip(columns, values, strict=True)) | changes)
+    return pd.DataFrame(records)
+
+
+def _decisive(snapshots: list[tuple[Memory, np.ndarray]]) -> int:
+    """The place of the first snapshot with a decision, or -1."""
+    return next((i for i, (memory, _) in enumerate(snapshots) if memory.decision.any()), -1)

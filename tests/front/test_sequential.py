@@ -150,3 +150,13 @@ def test_a_cusum_takes_a_value_a_day(monitor):
     config = 'rule = "cusum"\nk = 0.5\nh = 3'
     found = monitor("day,value\n3,2\n1,-4\n2,3\n4,0\n", config=config)
     assert (found["decision"], found["n"], found["comparisons"][0]["statistic"]) == ("reject", 3, 4)
+
+
+def test_running_totals_are_restated_together(monitor):
+    """One at a time, a raised total would exceed the next period's old one."""
+    config = CONFIG.replace("per_period", "cumulative")
+    totals = DAYS.assign(**DAYS.groupby("arm")[["visitors", "orders"]].cumsum())
+    monitor(totals.assign(orders=7).to_csv(index=False), config=config)
+    found = monitor(totals.to_csv(index=False), "--restate", config=config)
+    assert found["periods"]["restated"] == 10
+    assert found["seen"] == DAYS.visitors.sum()

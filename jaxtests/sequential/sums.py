@@ -7,7 +7,7 @@ falls between points gives those near it fractional weights.
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +19,7 @@ from jaxtests.base.data import pad
 from jaxtests.base.engine import on_each
 from jaxtests.base.rule import Decision, Rule, with_ties
 from jaxtests.base.runtime import Array, Tree, host_device
+from jaxtests.sequential import repetition
 from jaxtests.sequential.laws import Lattice, Normal, convolve, quadrature
 from jaxtests.sequential.steppers import Stepper
 
@@ -28,6 +29,9 @@ _POINTS_PER_SD, _REACH = 4, 12
 _WINDOW = 4
 _NEAR = np.arange(-7 * _WINDOW + 1, 7 * _WINDOW + 1)
 _MOST_CELLS = 2**22
+# So many leaps cost about as much as finding one of twice the length.
+_LEAPS = 64
+_STRETCH = 1024
 
 
 class Stretch(NamedTuple):
@@ -99,11 +103,13 @@ def _statistics(line: Line, n: Array, first: Array, spacing: Array, count: int) 
 
 
 class _Grid(NamedTuple):
-    """Point j after n observations is the sum `(j + drift(n)) * spacing` more than n centres."""
+    """After n observations, point j is the sum that is `deviation(n, j)` more than n centres."""
 
     law: Lattice | Normal
     centre: float
     spacing: float
+    #: For a normal law: how far the grid moves with each observation, so as to follow the bounds.
+    drift: float = 0.0
 
     def origin(self, n: Array) -> Array:
         """The whole number that point 0 stands for."""
@@ -111,24 +117,27 @@ class _Grid(NamedTuple):
 
     def deviation(self, n: Array, point: int) -> Array:
         if isinstance(self.law, Normal):
-            return np.full(len(n), point * self.spacing)
+            return point * self.spacing + n * self.drift
         return self.origin(n) + point - n * self.centre
 
     def move(self, gap: int) -> Lattice:
         if isinstance(self.law, Lattice):
             return self.law.summed(gap)
-        sd = self.law.sd * math.sqrt(gap) / self.spacing
-        mass = np.exp(-0.5 * (np.arange(-(reach := int(_REACH * sd)), reach + 1) / sd) ** 2)
-        return Lattice(-reach, mass / mass.sum())
+        sd, mean = self.law.sd * math.sqrt(gap) / self.spacing, -gap * self.drift / self.spacing
+        points = round(mean) + np.arange(-(reach := int(_REACH * sd)), reach + 1)
+        mass = np.exp(-0.5 * ((points - mean) / sd) ** 2)
+        return Lattice(int(points[0]), mass / mass.sum())
 
 
 def through_sums(rule: Rule, line: Line, law: Lattice | Normal, max_n: int) -> Iterator[Stretch]:
-    spacing = 1.0
+    spacing, drift = 1.0, None
     if isinstance(law, Normal):
         spacing = law.sd * math.sqrt(_shortest_gap(rule, max_n)) / _POINTS_PER_SD
-    grid, line = _Grid(law, float(line.centre), spacing), jax.device_put(line, host_device())
+        drift = _steadying_drift(rule, line, law)
+    grid = _Grid(law, float(line.centre), spacing, drift or 0.0)
+    line = jax.device_put(line, host_device())
     move = functools.lru_cache(256)(grid.move)
-    now, going = 0, Lattice(0, np.ones(1))
+    now, going, one_by_one = 0, Lattice(0, np.ones(1)), 0
     while now < max_n:
         looks = _looks(rule, now, _LOOKS, max_n)
         while True:
@@ -162,6 +171,46 @@ def through_sums(rule: Rule, line: Line, law: Lattice | Normal, max_n: int) -> I
         stopped[: None if now < max_n else -1, Decision.CONTINUE] = 0.0
         overshoots = np.einsum("dlp,lp->ld", excesses, arrived)
         yield Stretch(looks, stopped, overshoots, float(mass.sum()))
+        one_by_one += len(looks)
+        if drift is not None and now < max_n and repetition.pays(len(going.mass), one_by_one):
+            fates = np.concatenate([shares[:, -1], excesses[:, -1]])
+            look = repetition.Look.of(first, fates, move(int(rule.every)))
+            if look is not None:
+                now, going = yield from _repeated(rule, line, look, now, going, max_n)
+                one_by_one = 0
+
+
+def _steadying_drift(rule: Rule, line: Line, law: Normal) -> float | None:
+    """The drift that keeps each point's statistic the same; None if there is none, or no need."""
+    if type(rule).statistic is not Rule.statistic or not line.slope:
+        return None
+    drift = -float(line.at_centre / line.slope)
+    # With more, paths soon stop.
+    return drift if abs(drift) * math.sqrt(rule.every) <= law.sd else None
+
+
+def _repeated(
+    rule: Rule, line: Line, look: repetition.Look, now: int, going: Lattice, max_n: int
+) -> Generator[Stretch, None, tuple[int, Lattice]]:
+    """Repeat the look at `now` while the bounds stay. Returns the last look, and what goes on."""
+    mass, gap = look.placed(going), int(rule.every)
+    for leap in look.leaps():
+        n = now + gap * np.arange(min(_LEAPS * leap.looks, (max_n - 1 - now) // gap) + 1)
+        limits = _statistics(line, n.astype(float), np.zeros(len(n)), 0.0, 1)[1]
+        is_alike = (limits == limits[:, :1]).all(0) & (limits[0] != 0) & (n < rule.horizon)
+        count = (np.append(is_alike, False).argmin() - 1) // leap.looks
+        if count > 0:
+            mass, ended = leap.taken(mass, count)
+            now, going = int(n[len(ended)]), Lattice(look.first, mass)
+            lefts, ended[:, Decision.CONTINUE] = ended[:, Decision.CONTINUE].copy(), 0.0
+            # In parts, so that the reader can stop soon after nothing is left.
+            for first in range(0, len(ended), _STRETCH):
+                end = min(first + _STRETCH, len(ended))
+                stopped, overshoots = np.hsplit(ended[first:end], [len(Decision)])
+                yield Stretch(n[first + 1 : end + 1], stopped, overshoots, float(lefts[end - 1]))
+        if count < _LEAPS:
+            break
+    return now, going
 
 
 def _looks(rule: Rule, after: int, count: int, max_n: int) -> np.ndarray:

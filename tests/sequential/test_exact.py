@@ -10,6 +10,7 @@ from scipy import stats
 
 import jaxtests as jt
 from jaxtests import sequential as seq
+from jaxtests.sequential import repetition, sums
 from tests import examples
 from tests.sequential.rules import COIN, INSPECTION, NORMAL, POISSON, R_VALUES, Streak, Walk
 
@@ -142,3 +143,27 @@ def test_a_long_run_length_is_not_cut_short():
     b = 8 + 1.166
     found = seq.exact(seq.cusum(k=0.5, h=8), NORMAL, truth={"mean": 0})
     assert found.asn == pytest.approx((np.exp(b) - b - 1) / 0.5, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("effect", "truth", "options", "max_n"),
+    [
+        (0.2, 0.1, {}, None),
+        (-0.1, 0.0, {"max_n": 1501}, None),
+        (0.05, 0.01, {"every": 7}, 5000),
+        (0.5, 0.0, {"alpha": 1e-20}, None),
+    ],
+)
+def test_leaps_agree_with_single_looks(effect, truth, options, max_n, monkeypatch):
+    rule = seq.sprt(NORMAL, h0={"mean": 0.0}, h1={"mean": effect}, **options)
+    leaps, taken = [], repetition.Leap.taken
+
+    def figures():
+        oc = seq.exact(rule, NORMAL, truth={"mean": truth}, max_n=max_n)
+        return oc.reject_rate, oc.undecided_rate, oc.asn, oc.sd_n, oc.overshoot, oc.quantile(0.9)
+
+    monkeypatch.setattr(repetition.Leap, "taken", lambda *a: leaps.append(a) or taken(*a))
+    found = figures()
+    assert leaps
+    monkeypatch.setattr(sums, "_steadying_drift", lambda *_: None)
+    assert_allclose(found, figures(), rtol=1e-9)

@@ -121,7 +121,7 @@ def make_normals(
     if is_constant.all():
         raise FitError("every column of X is constant, so nothing tells the classes apart.")
     kept = np.flatnonzero(~is_constant)
-    factors = [_factor(covariance) for covariance in submatrices(covariances, kept)]
+    factors = [factor(covariance) for covariance in submatrices(covariances, kept)]
     for code, (shape, is_free) in enumerate(factors):
         if is_free.all():
             continue
@@ -141,7 +141,7 @@ def make_normals(
     return Normals(means[:, columns], submatrices(covariances, columns), shapes, columns)
 
 
-def _factor(covariance: np.ndarray) -> tuple[Shape, np.ndarray]:
+def factor(covariance: np.ndarray) -> tuple[Shape, np.ndarray]:
     """The shape of a largest set of independent columns, and which they are."""
     variances = diagonals(covariance[None])[0]
     is_free = variances > 0

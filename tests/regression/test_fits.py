@@ -420,3 +420,20 @@ def test_a_factor_of_many_levels_is_kept_sparse_with_the_same_results(
     assert (is_sparse, is_still_sparse) == (True, False)
     for ours, expected in zip(sparse, dense, strict=True):
         assert_allclose(ours, expected, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("family", "link"), [("binomial", "logit"), ("binomial", "probit"), ("negative_binomial", None)]
+)
+def test_tables_of_factors_give_the_dense_fit(family, link, rng, monkeypatch):
+    levels, rows = [9] * 30 + [3, 40, 5, 2], 8500
+    frame = pd.DataFrame({f"f{j}": rng.integers(0, k, rows) for j, k in enumerate(levels)})
+    frame = frame.astype("category").assign(x=rng.normal(size=rows), w=rng.integers(0, 40, rows))
+    frame["y"] = rng.negative_binomial(2, 0.7, rows).clip(0, 1 if family == "binomial" else None)
+    formula = f"y ~ {' + '.join(frame.columns[:-2])} + x:f30"
+    fit = jt.glm(formula, frame, family=family, link=link, freq_weights="w")
+    assert fit.analysis().estimate.matrix.joints
+    monkeypatch.setattr("jaxtests.inference.linear.tabulation._FEWEST_ROWS", rows + 1)
+    dense = jt.glm(formula, frame, family=family, link=link, freq_weights="w")
+    assert_allclose(list(fit.params.values()), list(dense.params.values()), atol=1e-8)
+    assert_allclose(fit.cov, dense.cov, rtol=1e-7, atol=1e-12)

@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jaxtests.base.blocks import Block, block_gram, block_product, block_sum
+from jaxtests.base.blocks import Block, block_product, block_sum
 from jaxtests.base.linalg import invert, root_of
 from jaxtests.base.matrix import Matrix
 from jaxtests.inference.linear.rank import Basis
 from jaxtests.inference.linear.rows import Expected, Observed, Response, weight_slopes
+from jaxtests.inference.linear.tabulation import total_with_gram
 
 Information = Literal["expected", "observed"]
 
@@ -96,9 +97,10 @@ class Estimate:
         if self.known_sums is not None:
             return self.known_sums
         _, score, weight = self.terms
-        return self.matrix.total(
-            lambda block, rows: (block_sum(block, score[rows]), block_gram(block, weight[rows]))
+        gram, gradient = total_with_gram(
+            self.matrix, lambda block, rows: (weight[rows], block_sum(block, score[rows]))
         )
+        return gradient, gram
 
     @functools.cached_property
     def deviance(self) -> float:

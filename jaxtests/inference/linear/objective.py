@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxtests.base.blocks import block_gram, block_sum
+from jaxtests.base.blocks import block_sum
 from jaxtests.base.likelihood import Point
 from jaxtests.base.matrix import Matrix
 from jaxtests.base.newton import Solution, Stopping, maximise
@@ -15,6 +15,7 @@ from jaxtests.base.parameters import nonnegative, real
 from jaxtests.base.space import Space
 from jaxtests.base.status import Status
 from jaxtests.inference.linear.rows import Observed, Response, scores
+from jaxtests.inference.linear.tabulation import total_with_gram
 
 _MOST_KEPT_ROWS = 2**19
 
@@ -54,13 +55,16 @@ class Objective:
             terms = self.response.observed(beta @ block, alpha, rows)
             if self.matrix.count <= _MOST_KEPT_ROWS:
                 parts[rows.start] = terms
-            gram = block_gram(block, terms.weight)
-            if self.response.estimates_alpha:
-                cross = block_sum(block, terms.cross_weight)
-                gram = np.block([[gram, cross[:, None]], [cross, terms.alpha_weight.sum()]])
-            return terms.value.sum(), self._gradient(block, terms.score, terms.alpha_score), gram
+            gradient = self._gradient(block, terms.score, terms.alpha_score)
+            if not self.response.estimates_alpha:
+                return terms.weight, terms.value.sum(), gradient
+            border = self._gradient(block, terms.cross_weight, terms.alpha_weight)
+            return terms.weight, terms.value.sum(), gradient, border
 
-        point = Point(theta, *(total / self.scale for total in self.matrix.total(sums)))
+        gram, value, gradient, *borders = total_with_gram(self.matrix, sums)
+        for border in borders:
+            gram = np.vstack([np.column_stack([gram, border[:-1]]), border])
+        point = Point(theta, *(total / self.scale for total in (value, gradient, gram)))
         self.last.extend([(point, parts)] if parts else [])
         return point
 

@@ -12,7 +12,7 @@ from jaxtests.base.matrix import Matrix
 from jaxtests.inference.linear.estimate import Estimate
 from jaxtests.inference.linear.scores import Moments, assemble, spans_of
 
-_FEWEST_ROWS, _FEWEST_COLUMNS = 2**14, 48
+_FEWEST_ROWS, _FEWEST_COLUMNS, _FEWEST_NUMBERS = 2**11, 48, 48 * 2**14
 _MOST_BYTES = 2**32
 # Far above the error of a blocked float32 dot product, relative to the lengths of its vectors.
 _ROUNDING = 1e-4
@@ -43,6 +43,7 @@ class Screen:
     @staticmethod
     def pays_for(candidates: Matrix) -> bool:
         is_large = candidates.count >= _FEWEST_ROWS and candidates.width >= _FEWEST_COLUMNS
+        is_large &= candidates.count * candidates.width >= _FEWEST_NUMBERS
         fits = 4 * candidates.count * candidates.width <= _MOST_BYTES
         return is_large and fits and not candidates.is_sparse
 

@@ -17,6 +17,7 @@ from jaxtests.inference.linear.rank import ACCURATE_PIVOT, Basis, find_basis
 from jaxtests.inference.linear.rows import Response
 from jaxtests.inference.linear.separation import Separation, find_separation
 from jaxtests.inference.linear.starts import Guess, approach, first_guess
+from jaxtests.inference.linear.tabulation import held
 from jaxtests.support.errors import FitError, JaxtestsWarning
 
 # Separation is looked for after each of these numbers of passes. Healthy data need fewer.
@@ -29,7 +30,7 @@ _PERFECT_PREDICTOR = 40.0
 
 def solve(design: Matrix, response: Response, warm: Warm | None = None) -> Estimate:
     """The maximum of the likelihood, or its supremum."""
-    matrix, basis = design.stored(), Basis.plain(design.width)
+    matrix, basis = held(design), Basis.plain(design.width)
     if warm is not None and design.width and warm.neighbour.asymptote is None:
         objective = Objective(matrix, response, warm.neighbour.scale)
         start = np.append(warm.beta, [warm.neighbour.alpha] * response.estimates_alpha)
@@ -75,7 +76,7 @@ def gain(larger: Estimate, smaller: Estimate) -> float:
 
 
 def _solve_in(basis: Basis, design: Matrix, response: Response) -> Estimate:
-    matrix = basis.columns(design).stored()
+    matrix = held(basis.columns(design))
     if response.weights.any() and (matrix.width or response.estimates_alpha):
         return _solve_from(first_guess(matrix, response), basis, design)
     phi, inverse = np.zeros(0), np.zeros((0, 0))

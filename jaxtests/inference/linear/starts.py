@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtests.base.blocks import block_gram, block_sum
+from jaxtests.base.blocks import block_sum
 from jaxtests.base.linalg import diagonal, invert
 from jaxtests.base.matrix import Matrix, spaced_rows
 from jaxtests.base.status import Status
@@ -12,6 +12,7 @@ from jaxtests.inference.linear.estimate import inverse_of
 from jaxtests.inference.linear.objective import Objective, final_theta
 from jaxtests.inference.linear.rank import ACCURATE_PIVOT
 from jaxtests.inference.linear.rows import Response, mean_and_slope
+from jaxtests.inference.linear.tabulation import total_with_gram
 from jaxtests.support.errors import FitError
 
 _SAMPLED_SHARE = 16
@@ -106,8 +107,8 @@ def _from_mean(matrix: Matrix, response: Response) -> Guess:
             "Choose another link."
         )
     target = weights * (level if response.offset is None else level - response.offset)
-    gram, moments = matrix.total(
-        lambda block, rows: (block_gram(block, weights[rows]), block_sum(block, target[rows]))
+    gram, moments = total_with_gram(
+        matrix, lambda block, rows: (weights[rows], block_sum(block, target[rows]))
     )
     with np.errstate(all="ignore"):
         inverse, pivots = invert(gram, np.ones(len(gram), bool))

@@ -24,11 +24,14 @@ def find_terms(
     study: Study, texts: str | Sequence[str], role: str, scope: Mapping[str, Any]
 ) -> list[int]:
     """The positions of terms, however they are spelt. A column's name finds the term made of it."""
+    texts = [texts] if isinstance(texts, str) else list(texts)
+    if not texts:
+        return []
     names = {term.name: at for at, term in enumerate(study.terms)}
     keys = {term.key: at for at, term in enumerate(study.terms)}
     columns = [[factor.expression.columns for factor in term.factors] for term in study.terms]
     positions = []
-    for text in [texts] if isinstance(texts, str) else texts:
+    for text in texts:
         made_of = [at for at, used in enumerate(columns) if used == [(text,)]]
         if text in names or len(made_of) == 1:
             positions.append(names[text] if text in names else made_of[0])

@@ -64,6 +64,7 @@ class Search:
         self.skipped: list[Skip] = []
         everything = range(len(study.terms))
         self._margins = margins(study.terms) if rules.hierarchy else [[] for _ in everything]
+        self._interactions = [at for at in everything if self._margins[at]]
         inner = {at for term in rules.forced for at in self._margins[term]}
         self._forced = {*study.constant, *rules.forced, *inner}
         by_score = rules.direction != "backward" and not rules.by_lr
@@ -99,12 +100,10 @@ class Search:
     def _enter(self) -> str | None:
         """Add the best term that can enter, or return why none does."""
         inside = frozenset(self.model)
-        wanted = np.array(
-            [
-                at not in inside and inside.issuperset(inner)
-                for at, inner in enumerate(self._margins)
-            ]
-        )
+        wanted = np.ones(len(self._margins), bool)
+        wanted[list(inside)] = False
+        for term in self._interactions:
+            wanted[term] &= inside.issuperset(self._margins[term])
         for term, model in self._separating.items():
             wanted[term] &= not model <= inside
         for term, result, warm in self._entrants(wanted):

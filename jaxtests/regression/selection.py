@@ -74,7 +74,8 @@ def stepwise(
     study = prepare(formula, data, options, scope)
     require_variation(study)
     for term in study.terms:
-        require_fittable([term])
+        if term.width > 1:
+            require_fittable([term])
     forced = find_terms(study, include, "include", scope)
     most = (
         len(study.terms)

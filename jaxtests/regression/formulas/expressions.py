@@ -55,6 +55,9 @@ class Expression:
     state: dict[int, Any] = dataclasses.field(default_factory=dict, compare=False)
     is_rowwise: bool = True
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @staticmethod
     def of_column(name: str) -> "Expression":
         return Expression(name, "_c0_", (name,))

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -28,17 +27,22 @@ class Term:
     factors: tuple[Factor, ...]
     full: tuple[bool, ...]
 
-    @functools.cached_property
-    def name(self) -> str:
-        return ":".join(factor.name for factor in self.factors) or INTERCEPT
+    name: str = dataclasses.field(init=False)
+    key: frozenset[Expression] = dataclasses.field(init=False)
+    width: int = dataclasses.field(init=False)
+    #: The df beyond its columns that went into weights of evidence, fitted to the response.
+    spent_df: int = dataclasses.field(init=False)
 
-    @functools.cached_property
-    def key(self) -> frozenset[Expression]:
-        return frozenset(factor.expression for factor in self.factors)
-
-    @functools.cached_property
-    def width(self) -> int:
-        return math.prod(map(len, self._suffixes))
+    def __post_init__(self) -> None:
+        # In one loop, because a search may have thousands of terms.
+        names, expressions, width, span = [], [], 1, 1
+        for factor, full in zip(self.factors, self.full, strict=True):
+            names.append(factor.expression.name)
+            expressions.append(factor.expression)
+            width *= len(factor.levels or ()) if full else len(factor.suffixes)
+            span *= max(len(factor.levels or ()) - 1, 1) if factor.is_woe else 1
+        name, key = ":".join(names) or INTERCEPT, frozenset(expressions)
+        vars(self).update(name=name, key=key, width=width, spent_df=width * (span - 1))
 
     @functools.cached_property
     def columns(self) -> list[str]:
@@ -48,12 +52,6 @@ class Term:
             for factor, suffixes in zip(self.factors, self._suffixes, strict=True)
         ]
         return [":".join(names[::-1]) or INTERCEPT for names in itertools.product(*parts[::-1])]
-
-    @functools.cached_property
-    def spent_df(self) -> int:
-        """The df beyond its columns that went into weights of evidence, fitted to the response."""
-        spans = (max(len(f.levels or ()) - 1, 1) for f in self.factors if f.is_woe)
-        return self.width * (math.prod(spans) - 1)
 
     @functools.cached_property
     def _suffixes(self) -> list[Sequence[str]]:
@@ -73,8 +71,8 @@ class Term:
     def is_dummies(self) -> bool:
         """Whether a row has at most one 1 in its columns, and otherwise zeros."""
         return bool(self.factors) and all(
-            coding is not None and np.isin(coding, (0, 1)).all() and coding.sum(0).max() <= 1
-            for coding in self.codings
+            full or (f.coding is not None and _is_dummy_coding(f.coding))
+            for f, full in zip(self.factors, self.full, strict=True)
         )
 
     def piece(self, values: Sequence[np.ndarray]) -> Piece:
@@ -115,6 +113,10 @@ class Term:
         )
         tables = [None if c is None else ((c != 0).argmax(0), c.sum(0)) for c in self.codings]
         return Computed(self.width, fill, entry if has_one_entry else None)
+
+
+def _is_dummy_coding(coding: np.ndarray) -> bool:
+    return bool(((coding == 0) | (coding == 1)).all() and coding.sum(0).max() <= 1)
 
 
 def evaluate(products: Iterable[Product], frame: Frame) -> Found:
@@ -196,12 +198,15 @@ def evaluate_again(terms: Sequence[Term], frame: Frame) -> Found:
 
 def spans(terms: Sequence[Term]) -> list[np.ndarray]:
     """Each term's positions among the columns."""
-    edges = itertools.accumulate((term.width for term in terms), initial=0)
-    return [np.arange(*ends) for ends in itertools.pairwise(edges)]
+    edges = [0, *itertools.accumulate(term.width for term in terms)]
+    positions = np.arange(edges[-1])
+    return [positions[first:end] for first, end in itertools.pairwise(edges)]
 
 
 def margins(terms: Sequence[Term]) -> list[list[int]]:
     """For each term, the others that it contains, such as an interaction's main effects."""
+    if all(len(term.key) < 2 for term in terms):
+        return [[] for _ in terms]
     by_factor: dict[Expression, list[int]] = {}
     for position, term in enumerate(terms):
         for expression in term.key:

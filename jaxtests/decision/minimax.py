@@ -145,7 +145,9 @@ class _Search:
 
         def gaps(log_odds: np.ndarray) -> np.ndarray:
             risks = self.risks(rule_at(*log_odds))
-            return (risks[others] - risks[first]) / (risks.max() or 1.0)
+            gaps = (risks[others] - risks[first]) / (risks.max() or 1.0)
+            # Only exact zeros stop the solver before it reaches rounding.
+            return gaps * (abs(gaps).max() > 1e-2 * _CLOSED)
 
         found = np.log(prior[others] / prior[first])
         if others:

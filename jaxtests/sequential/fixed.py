@@ -11,11 +11,11 @@ import numpy as np
 
 from jaxtests.base.model import Model
 from jaxtests.sequential.evaluation import simulate
+from jaxtests.sequential.grids import line_of
 from jaxtests.sequential.laws import Lattice, Normal, law_of
 from jaxtests.sequential.ratios import sprt
 from jaxtests.sequential.sources import World
 from jaxtests.sequential.steppers import NUMBER, bind_rule, revised
-from jaxtests.sequential.sums import line_of
 
 #: Outcomes in rising order of the likelihood ratio, with their chances under h0 and under h1.
 Outcomes = tuple[np.ndarray, np.ndarray]

@@ -25,7 +25,7 @@ NEGLIGIBLE = 1e-45
 _BLOCK = 1024
 _WIDEST_LATTICE = 2**22
 _DRAWN_AT_ONCE = (256, 256)
-_MOST_DIRECT_PRODUCTS = 10**8
+MOST_DIRECT_PRODUCTS = 10**8
 
 
 class Lattice(NamedTuple):
@@ -61,7 +61,7 @@ class Normal(NamedTuple):
 
 def convolve(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Directly, which keeps tiny probabilities accurate, unless that would take long."""
-    if len(some) * len(others) <= _MOST_DIRECT_PRODUCTS:
+    if len(some) * len(others) <= MOST_DIRECT_PRODUCTS:
         return np.convolve(some, others)
     from scipy import signal
 

@@ -9,12 +9,13 @@ from jax.tree_util import Partial
 from jaxtests.base.engine import on_each
 from jaxtests.base.rule import Decision, Rule, decide, overshoot
 from jaxtests.base.runtime import Array, Tree
+from jaxtests.sequential.grids import line_of
 from jaxtests.sequential.laws import NEGLIGIBLE, Lattice, Normal, law_of, quadrature
 from jaxtests.sequential.ratios import Cusum
 from jaxtests.sequential.sources import World
 from jaxtests.sequential.steppers import NUMBER, Stepper, bind_rule
 from jaxtests.sequential.stops import Stops
-from jaxtests.sequential.sums import Stretch, line_of, through_sums
+from jaxtests.sequential.sums import Stretch, through_sums
 from jaxtests.sequential.surveillance import MaxSprt
 from jaxtests.support.errors import InputError
 

@@ -33,7 +33,8 @@ from jaxtests.support.errors import (
 if TYPE_CHECKING:
     from jaxtests import bayes, classify, decision, optimal, sequential
     from jaxtests.regression.designs import Design, design
-    from jaxtests.regression.fits import GlmFit, glm, score_scan
+    from jaxtests.regression.fits import GlmFit
+    from jaxtests.regression.fitting import glm, score_scan
     from jaxtests.regression.nesting import NestedTest, anova
     from jaxtests.regression.scorecards import Scorecard
     from jaxtests.regression.selection import Selection, stepwise
@@ -101,9 +102,10 @@ __all__ = [
 # These need pandas and formulaic, which take a second to import.
 _ON_FIRST_USE = {
     **dict.fromkeys(["Design", "design"], "regression.designs"),
-    **dict.fromkeys(["GlmFit", "glm", "score_scan"], "regression.fits"),
+    **dict.fromkeys(["glm", "score_scan"], "regression.fitting"),
     **dict.fromkeys(["NestedTest", "anova"], "regression.nesting"),
     **dict.fromkeys(["Selection", "stepwise"], "regression.selection"),
+    "GlmFit": "regression.fits",
     "Scorecard": "regression.scorecards",
 }
 _SUBPACKAGES = ("bayes", "classify", "decision", "optimal", "sequential")

@@ -80,15 +80,17 @@ class Comparison(NamedTuple):
     def _z(self, effect: float) -> float:
         from scipy.optimize import brentq
 
+        (k1, k2), (n1, n2), measure = self
+
         def cells(logit: float) -> list[tuple[float, float, float, float]]:
-            groups = zip(self.successes, self.trials, self._rates(logit, effect), strict=True)
-            return [(k * q - (n - k) * p, n, p, q) for k, n, (p, q) in groups]
+            (p1, q1), (p2, q2) = self._rates(logit, effect)
+            return [(k1 * q1 - (n1 - k1) * p1, n1, p1, q1), (k2 * q2 - (n2 - k2) * p2, n2, p2, q2)]
 
         def slope(logit: float) -> float:
-            return sum(
-                residual / {"difference": p * q, "ratio": q, "odds_ratio": 1.0}[self.measure]
-                for residual, _, p, q in cells(logit)
-            )
+            (first, _, p1, q1), (second, _, p2, q2) = cells(logit)
+            if measure == "difference":
+                return first / (p1 * q1) + second / (p2 * q2)
+            return first / q1 + second / q2 if measure == "ratio" else first + second
 
         if slope(-_WIDEST_LOGIT) <= 0 or slope(_WIDEST_LOGIT) >= 0:
             best = cells(math.copysign(_WIDEST_LOGIT, slope(0.0)))

@@ -1,5 +1,6 @@
 """Linear and quadratic discriminant analysis: the Bayes rule for normal classes."""
 
+import dataclasses
 import html
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -41,20 +42,16 @@ class _Fit(NamedTuple):
     counts: np.ndarray | None
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class Discriminant(Classifier, Tabular):
     """What `LDA` and `QDA` share: they differ only in whether the covariance is pooled."""
 
     _IS_POOLED: ClassVar[bool]
 
-    def __init__(
-        self,
-        *,
-        priors: Any = None,
-        costs: Any = None,
-        shrinkage: float | str | None = None,
-        diagonal: bool = False,
-    ) -> None:
-        self.priors, self.costs, self.shrinkage, self.diagonal = priors, costs, shrinkage, diagonal
+    priors: Any = None
+    costs: Any = None
+    shrinkage: float | str | None = None
+    diagonal: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate each class's normal law from the rows `X` and their labels `y`."""

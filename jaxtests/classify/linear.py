@@ -1,5 +1,6 @@
 """LDA, and what only a pooled covariance gives: Fisher's directions and distances of classes."""
 
+import dataclasses
 import importlib
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ _SHOWN_DIRECTIONS = 4
 _OUTPUTS = ("default", "pandas", "polars")
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class LDA(Discriminant):
     """Linear discriminant analysis: the classes are normal with one covariance.
 
@@ -33,17 +35,7 @@ class LDA(Discriminant):
 
     _IS_POOLED = True
 
-    def __init__(
-        self,
-        *,
-        priors: Any = None,
-        costs: Any = None,
-        shrinkage: float | str | None = None,
-        diagonal: bool = False,
-        n_components: int | None = None,
-    ) -> None:
-        super().__init__(priors=priors, costs=costs, shrinkage=shrinkage, diagonal=diagonal)
-        self.n_components = n_components
+    n_components: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate each class's mean, and the pooled covariance, from rows `X` and labels `y`."""

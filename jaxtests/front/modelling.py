@@ -17,7 +17,8 @@ from jaxtests.front.columns import as_frame, not_numbers, numeric_codes
 from jaxtests.front.datafiles import normalised
 from jaxtests.front.exports import as_csv, as_json
 from jaxtests.front.requests import Request
-from jaxtests.regression.fits import GlmFit, glm
+from jaxtests.regression.fits import GlmFit
+from jaxtests.regression.fitting import glm
 from jaxtests.regression.formulas.coding import Factor
 from jaxtests.regression.formulas.expressions import Expression, NotNumbersError, quoted
 from jaxtests.regression.formulas.parsing import Formula

@@ -1,6 +1,5 @@
-"""`glm` and the fit that it returns."""
+"""The fit that `glm` returns."""
 
-import dataclasses
 import functools
 import itertools
 import operator
@@ -21,72 +20,22 @@ from jaxtests.inference.references import Alternative
 from jaxtests.inference.resampling import Bootstrap
 from jaxtests.inference.verdicts import Trinity
 from jaxtests.regression import bridges, comparisons, predictions, summaries
-from jaxtests.regression.analysis import Analysis, analyse
+from jaxtests.regression.analysis import Analysis
 from jaxtests.regression.equations import Equation
 from jaxtests.regression.formulas.parsing import callers_variables, parse_terms
 from jaxtests.regression.intervals import coefficient_intervals, curve
-from jaxtests.regression.options import Errors, GlmOptions
+from jaxtests.regression.options import Errors
 from jaxtests.regression.scorecards import Scorecard
-from jaxtests.regression.study import Study, prepare
 from jaxtests.regression.summaries import Checks, Measures, Overall
 from jaxtests.support.errors import (
     InputError,
     JaxtestsWarning,
-    SeparationError,
     unknown,
 )
 from jaxtests.support.files import write_atomically
 from jaxtests.support.tables import Table, Tabular
 
 SELECTION_NOTE = "These p-values and intervals are not adjusted for selection on the same data."
-
-
-def glm(formula: Any, data: Any, **options: Unpack[GlmOptions]) -> "GlmFit":
-    """Fit a generalised linear model: `glm(formula, frame)`, or `glm(y, x)` on arrays.
-
-    Rows of a frame with missing values are dropped and counted. Aliased columns are named and
-    left out. Separated data give a warning, and a fit whose infinite coefficients are marked.
-
-    Args:
-        formula: such as `"bad ~ age + C(grade)"`; or the response.
-        data: a pandas or polars frame, or a dict of columns; or the covariates, to which an
-            intercept is added unless one of them is constant or `intercept=False`.
-        family: `"binomial"` (the default), `"poisson"`, `"gaussian"`, `"gamma"` or
-            `"negative_binomial"`.
-        link: by default R's: logit, log, identity, inverse and log.
-        event: the level of a binary response to model, unless it is 1 or true.
-        trials: with it, a binomial response counts events. A column's name or an array, like the
-            next three.
-        offset: added to the linear predictor.
-        freq_weights: how many times each row occurred.
-        var_weights: each row's variance is divided by its weight.
-        firth: penalise the likelihood, which keeps estimates finite under separation.
-        errors: `"expected"` or `"observed"` information, `"sandwich"` or `"sandwich-observed"`.
-        dispersion: `"pearson"` (the default for Gaussian and gamma), `"mle"` or a number.
-        chi_square: use the normal and chi-square where the default is t and F.
-        alpha: fixes the negative binomial's variance at `mu + alpha mu^2`.
-        coding: `"treatment"` or `"effect"`, for factors whose term does not say.
-        ref_levels: reference levels by column, as in `{"grade": "B"}`.
-
-    >>> import jaxtests as jt
-    >>> fit = jt.glm("y ~ arm", {"y": [2, 4, 5, 7], "arm": list("aabb")}, family="poisson")
-    >>> round(fit.params["arm[T.b]"], 6)
-    0.693147
-    """
-    study = prepare(formula, data, options, callers_variables())
-    require_variation(study)
-    return GlmFit.of(analyse(study), warn=True)
-
-
-def require_variation(study: Study) -> None:
-    signs = study.settings.family.attraction(study.response.y[:1])
-    tested = any(term.factors for term in study.terms)
-    if tested and signs[0] and not study.settings.firth and np.ptp(study.response.y) == 0:
-        raise SeparationError(
-            f"{study.target.name} has {'only' if signs[0] > 0 else 'no'} events in the "
-            f"{study.matrix.count:,} rows used, so there is nothing to model. Check the event "
-            f"level, and the {study.dropped:,} rows dropped for missing values."
-        )
 
 
 def _measure(name: str, doc: str) -> Any:
@@ -298,17 +247,10 @@ class GlmFit(Tabular):
         `clusters`, a column's name or each row's label, allows a sandwich dependence within each.
         """
         analysis = self.analysis()
-        study = analysis.study
-        extras = {name: values for name, values in study.extras.items() if name != "clusters"}
-        if clusters is not None:
-            if not str(errors).startswith("sandwich"):
-                raise InputError("clusters go with sandwich errors only.")
-            extras["clusters"] = study.clusters(clusters)
-        settings = dataclasses.replace(study.settings, errors=errors)
-        study = dataclasses.replace(study, settings=settings, extras=extras)
+        study = analysis.study.with_errors(errors, clusters)
         fit = GlmFit.of(Analysis(study, analysis.estimate), selected=SELECTION_NOTE in self.notes)
         if clusters is not None:
-            count = extras["clusters"].max() + 1
+            count = study.extras["clusters"].max() + 1
             fit.notes.append(
                 f"Errors allow for {count:,} clusters, and take t on {count - 1:,} df."
             )
@@ -389,37 +331,7 @@ class GlmFit(Tabular):
         return storage.as_json(self.equation, self.notes, self.measures, self.checks, self.overall)
 
     def columns(self) -> dict[str, Any]:
-        equation, checks = self.equation, self.checks
-        ends = np.array(list(self.confint(method="wald").values())).reshape(-1, 2)
-        flags = {
-            "aliased": equation.aliased,
-            "separated": equation.infinite,
-            "Hauck-Donner": checks.hauck_donner,
-        }
-        with np.errstate(all="ignore"):
-            ratios = (
-                {"odds_ratio": np.exp(equation.estimates)}
-                if equation.family.link.name == "logit"
-                else {}
-            )
-            statistic = equation.theta / equation.errors
-        return {
-            "coefficient": self.names,
-            "term": [term.name for term in equation.terms for _ in term.columns],
-            "estimate": equation.estimates,
-            "se": equation.errors,
-            "t" if equation.reference_df < np.inf else "z": statistic,
-            "pvalue": np.exp(self._log_pvalues),
-            "log_pvalue": self._log_pvalues,
-            "low": ends[:, 0],
-            "high": ends[:, 1],
-            **ratios,
-            "lr": np.array(checks.lr),
-            "lr_pvalue": np.exp(checks.lr_log_pvalue),
-            "note": np.select(
-                [np.array(flag, bool) for flag in flags.values()], list(flags), ""
-            ).tolist(),
-        }
+        return summaries.coefficient_columns(self.equation, self.checks, self._log_pvalues)
 
     def table(self) -> Table:
         return summaries.fit_table(
@@ -447,18 +359,3 @@ def _from_json(text: bytes, path: object) -> GlmFit:
     fit = GlmFit(equation, notes, None)
     fit.measures, fit.checks, fit.overall = measures, checks, overall
     return fit
-
-
-def score_scan(fit: GlmFit, columns: Any) -> pd.DataFrame:
-    """The score test of adding each column of a wide array or frame, with no refit.
-
-    An array, which may be memory-mapped and of any numeric dtype, is read a block at a time. It
-    has a row for each row of the fit's data.
-    """
-    return comparisons.scan(analysis_of(fit), columns)
-
-
-def analysis_of(fit: GlmFit) -> Analysis:
-    if not isinstance(fit, GlmFit):
-        raise InputError(f"this takes a fit from jt.glm; got {type(fit).__name__}.")
-    return fit.analysis()

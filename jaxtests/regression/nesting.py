@@ -8,7 +8,8 @@ import numpy as np
 from jaxtests.base.matrix import Matrix
 from jaxtests.inference.linear.rank import find_basis
 from jaxtests.regression.analysis import Analysis, Statistic, analyse
-from jaxtests.regression.fits import GlmFit, analysis_of
+from jaxtests.regression.fits import GlmFit
+from jaxtests.regression.fitting import analysis_of
 from jaxtests.support.errors import InputError, SeparationError, listing
 from jaxtests.support.tables import Table, Tabular
 

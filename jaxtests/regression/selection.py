@@ -10,7 +10,8 @@ import pandas as pd
 from jaxtests.base.problem import MOST_PARAMETERS
 from jaxtests.regression.analysis import Analysis, Statistic, analyse
 from jaxtests.regression.comparisons import find_terms
-from jaxtests.regression.fits import GlmFit, require_variation
+from jaxtests.regression.fits import GlmFit
+from jaxtests.regression.fitting import require_variation
 from jaxtests.regression.formulas.parsing import callers_variables
 from jaxtests.regression.options import GlmOptions
 from jaxtests.regression.search import Direction, Rules, Search

@@ -21,7 +21,7 @@ from jaxtests.regression.formulas.frames import Frame, as_numbers
 from jaxtests.regression.formulas.levels import Level
 from jaxtests.regression.formulas.parsing import Formula, parse_formula
 from jaxtests.regression.formulas.terms import Term
-from jaxtests.regression.options import GlmOptions, Settings
+from jaxtests.regression.options import Errors, GlmOptions, Settings
 from jaxtests.regression.responses import Outcome, read_extras, read_outcome, require_in_range
 from jaxtests.support.errors import InputError, listing, unknown
 
@@ -93,6 +93,15 @@ class Study:
     def with_terms(self, terms: Sequence[int]) -> "Study":
         matrix = self.matrix.pick(self.columns(terms))
         return dataclasses.replace(self, terms=tuple(self.terms[at] for at in terms), matrix=matrix)
+
+    def with_errors(self, errors: Errors, clusters: Any) -> "Study":
+        extras = {name: values for name, values in self.extras.items() if name != "clusters"}
+        if clusters is not None:
+            if not str(errors).startswith("sandwich"):
+                raise InputError("clusters go with sandwich errors only.")
+            extras["clusters"] = self.clusters(clusters)
+        settings = dataclasses.replace(self.settings, errors=errors)
+        return dataclasses.replace(self, settings=settings, extras=extras)
 
     def clusters(self, given: Any) -> np.ndarray:
         """The cluster of each row that is used, from a column's name or from labels."""

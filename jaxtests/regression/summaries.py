@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxtests.base.tails import f_logsf
+from jaxtests.inference.ends import wald_limits
 from jaxtests.regression.analysis import Analysis
 from jaxtests.regression.equations import Equation
 from jaxtests.regression.formulas.terms import spans
@@ -171,6 +172,36 @@ def notes_of(analysis: Analysis, equation: Equation) -> list[str]:
         reference = f"t and F on {analysis.model_df:,.10g} residual df"
     kind = "Firth's penalised fit, with p-values from penalised LR tests. " * settings.firth
     return [*notes, f"{kind}Errors from {_ERRORS[settings.errors]}; reference: {reference}."]
+
+
+def coefficient_columns(
+    equation: Equation, checks: Checks, log_pvalues: np.ndarray
+) -> dict[str, Any]:
+    estimates, errors, df = equation.estimates, equation.errors, equation.reference_df
+    low, high = wald_limits(estimates, errors, 0.95, "two-sided", df)
+    flags = {
+        "aliased": equation.aliased,
+        "separated": equation.infinite,
+        "Hauck-Donner": checks.hauck_donner,
+    }
+    with np.errstate(all="ignore"):
+        ratios = {"odds_ratio": np.exp(estimates)} if equation.family.link.name == "logit" else {}
+        statistic = equation.theta / errors
+    return {
+        "coefficient": equation.names,
+        "term": [term.name for term in equation.terms for _ in term.columns],
+        "estimate": estimates,
+        "se": errors,
+        "t" if df < np.inf else "z": statistic,
+        "pvalue": np.exp(log_pvalues),
+        "log_pvalue": log_pvalues,
+        "low": low,
+        "high": high,
+        **ratios,
+        "lr": np.array(checks.lr),
+        "lr_pvalue": np.exp(checks.lr_log_pvalue),
+        "note": np.select([np.asarray(f, bool) for f in flags.values()], list(flags), "").tolist(),
+    }
 
 
 def fit_table(

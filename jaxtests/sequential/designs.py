@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -285,26 +286,26 @@ def group_sequential(
     return GroupSequential(plan, fractions)
 
 
+def _with_the_designs_options(maker: Callable[..., PlannedLooks]) -> Callable[..., PlannedLooks]:
+    """Configs and saved monitors read a maker's arguments from its signature."""
+    *own, _ = inspect.signature(maker).parameters.values()
+    shared = inspect.signature(group_sequential).parameters.values()
+    maker.__signature__ = inspect.Signature([*shared, *own])  # type: ignore[attr-defined]
+    return maker
+
+
 @recorded
+@_with_the_designs_options
 def _group_sequential(
     *,
-    looks: Looks,
-    boundary: str = "ld_obrien_fleming",
-    alternative: str = "two-sided",
-    alpha: float = 0.05,
-    beta: float = 0.1,
-    gamma: float | None = None,
-    futility: str | None = None,
-    futility_gamma: float | None = None,
     n: int | None = None,
     effect: float | None = None,
     sd: float = 1.0,
     mean: float = 0.0,
+    **plan: Any,
 ) -> PlannedLooks:
-    plan: Any = Plan(
-        [], boundary, alternative, alpha, beta, gamma, futility, futility_gamma
-    )._asdict()
-    design, fields = group_sequential(**plan | {"looks": looks}), on_mean(mean, sd, alternative)
+    design = group_sequential(**plan)
+    fields = on_mean(mean, sd, design.plan.alternative)
     if (n is None) == (effect is None):
         raise InputError("give either n, the largest sample size, or the effect to have power for.")
     if n is None:

@@ -7,6 +7,7 @@ import scipy.linalg  # noqa: F401 (loads the second BLAS, so that it is limited 
 import threadpoolctl
 from hypothesis import settings
 
+from jaxtests.base import effort
 from jaxtests.base.mappings import release_kernels_past
 
 matplotlib.use("Agg")
@@ -42,6 +43,8 @@ def rng():
 def compiles():
     """A list that gains an entry each time XLA compiles something."""
     seen = []
+    # Otherwise earlier tests' work could earn a kernel its optimised form during this one.
+    effort.forget_work()
 
     def listen(event, duration, **details):
         if event.endswith("backend_compile_duration"):

@@ -20,6 +20,7 @@ import numpy as np
 from jax import lax
 
 from jaxtests.base.data import pad
+from jaxtests.base.effort import Tiered
 from jaxtests.base.progress import Progress
 from jaxtests.base.runtime import (
     Array,
@@ -39,6 +40,8 @@ T = TypeVar("T")
 
 #: `jax.random.fold_in` wraps at this index.
 MOST_REPLICATES = 2**32
+#: The width of a narrow tile.
+FEW = 8
 
 _CACHE_NUMBERS = 2**18
 _WIDEST_CPU_TILE = 256
@@ -49,6 +52,8 @@ _WIDEST_GPU_TILE = 2**17
 # The share of a card's memory that a tile's working set is sized to; XLA's temporaries add to it.
 _GPU_SHARE = 1 / 16
 _ROUND = 2**16
+# However small its data, a replicate costs about as much as this many numbers.
+_LEAST_FOOTPRINT = 100
 _WIDEST_SHARED = 1024
 _SMALL_BLOCK = 1024
 # BLAS's thread count belongs to the whole process, so only one caller may change it at a time.
@@ -100,13 +105,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def run_one(kernel: Kernel, shared: Tree, lane: Tree) -> Tree:
-    """Run a kernel on a single replicate."""
+def _apply(kernel: Kernel, shared: Tree, lane: Tree) -> Tree:
     return kernel(shared, lane)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+_ONE = Tiered(_apply, static=1)
+
+
+def run_one(kernel: Kernel, shared: Tree, lane: Tree, work: int = _LEAST_FOOTPRINT) -> Tree:
+    """Run a kernel on a single replicate. `work` is as for `Tiered`."""
+    return _ONE.suited_to(work, kernel, shared, lane)(kernel, shared, lane)
+
+
 def run_tiles(kernel: Kernel, width: int, shared: Tree, lanes: Tree, count: Array) -> Tree:
     """Run a kernel on the tiles that hold the first `count` lanes."""
     size = jax.tree.leaves(lanes, is_window)[0].shape[0]
@@ -126,6 +136,9 @@ def run_tiles(kernel: Kernel, width: int, shared: Tree, lanes: Tree, count: Arra
     blank = jax.tree.map(lambda s: jnp.zeros((size // width, *s.shape), s.dtype), shapes)
     results = lax.fori_loop(jnp.zeros_like(count), -(-count // width), store, blank)
     return jax.tree.map(lambda a: a.reshape(size, *a.shape[2:]), results)
+
+
+_TILES = Tiered(run_tiles, static=2)
 
 
 @functools.cache
@@ -156,21 +169,44 @@ def in_threads(work: Callable[[Any], T], parts: Iterable[Any], threads: int) -> 
             future.cancel()
 
 
+class Task:
+    """The calls of one `Engine.map`. They run a kernel in one form, whichever thread is first."""
+
+    def __init__(self, count: int, work_each: int) -> None:
+        self._count, self._work_each, self._lock = count, work_each, threading.Lock()
+        self._forms: dict[tuple[Kernel, int], Callable[..., Tree]] = {}
+
+    def run(self, kernel: Kernel, width: int, *arguments: Tree) -> Tree:
+        with self._lock:
+            if (kernel, width) not in self._forms:
+                work = max(self._count, width) * self._work_each
+                self._forms[kernel, width] = _TILES.suited_to(work, kernel, width, *arguments)
+        return self._forms[kernel, width](kernel, width, *arguments)
+
+
 class Call(NamedTuple):
     """One call's replicates. `indices` is padded to the call's size; the first are `wanted`."""
 
     indices: np.ndarray
     wanted: int
     width: int
+    task: Task
 
     def run(self, kernel: Kernel, shared: Tree, lanes: Tree) -> Tree:
         leaves, structure = jax.tree.flatten(lanes)
         lanes = jax.tree.unflatten(
             structure, [windowed(*numbered) for numbered in enumerate(leaves)]
         )
-        results = run_tiles(kernel, self.width, shared, lanes, np.int64(self.wanted))
+        results = self.task.run(kernel, self.width, shared, lanes, np.int64(self.wanted))
         # This thread's buffers must be free again before its next call.
         return jax.block_until_ready(results)
+
+    def run_aside(self, kernel: Kernel, shared: Tree, lanes: Tree) -> Tree:
+        """`run` for a kernel that is not the hot one: a few replicates get a tile of their own."""
+        if not (on_cpu() and self.wanted <= FEW < self.width):
+            return self.run(kernel, shared, lanes)
+        few = jax.tree.map(lambda array: np.asarray(array)[:FEW], lanes)
+        return pad(self.task.run(kernel, FEW, shared, few, np.int64(FEW)), len(self.indices))
 
     def take(self, data: Tree) -> Tree:
         """These replicates' part of arrays on the host, without a copy where they are in a run."""
@@ -186,6 +222,7 @@ class Engine(Progress):
     def __init__(self, count: int, footprint: int, progress: bool | None = None) -> None:
         super().__init__(count, progress)
         self.tiling = choose_tiling(count, footprint)
+        self._footprint = max(footprint, _LEAST_FOOTPRINT)
 
     def rounds(self, part: range | None = None) -> Iterator[np.ndarray]:
         """The indices of all the replicates, or of a `part` of them."""
@@ -196,22 +233,25 @@ class Engine(Progress):
         for first in part[::size]:
             yield np.arange(first, min(first + size, part.stop))
 
-    def map(self, work: Callable[[Call], Tree], indices: np.ndarray) -> Tree:
-        """Run `work` on every call that `indices` fill, and join the results on the host."""
+    def map(self, work: Callable[[Call], Tree], indices: np.ndarray, cost: int = 1) -> Tree:
+        """Run `work` on every call that `indices` fill, and join the results on the host.
+
+        A replicate takes about `cost` times as long as an ordinary fit.
+        """
         while True:
             try:
-                return self._map(work, indices)
+                return self._map(work, indices, Task(len(indices), cost * self._footprint))
             except jax.errors.JaxRuntimeError as error:
                 # The footprint is an estimate, and other programs may hold some of the card.
                 if self.tiling.width == 1 or not is_out_of_memory(error):
                     raise
                 self.tiling = self.tiling._replace(width=max(self.tiling.width // 4, 1))
 
-    def _map(self, work: Callable[[Call], Tree], indices: np.ndarray) -> Tree:
+    def _map(self, work: Callable[[Call], Tree], indices: np.ndarray, task: Task) -> Tree:
         size, width = self.tiling.call, self.tiling.width
 
         def finish(part: np.ndarray) -> Tree:
-            results = work(Call(pad(part, size), len(part), width))
+            results = work(Call(pad(part, size), len(part), width, task))
             return jax.tree.map(lambda array: np.asarray(array)[: len(part)], results)
 
         # A short job is still shared between the threads, in calls that are not full.

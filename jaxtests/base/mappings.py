@@ -9,6 +9,8 @@ from pathlib import Path
 
 import jax
 
+from jaxtests.base.effort import forget_work
+
 _HELD = Path("/proc/self/maps")
 _LIMIT = Path("/proc/sys/vm/max_map_count")
 
@@ -17,6 +19,7 @@ def release_kernels_past(share: float) -> None:
     """Drop all compiled code if the process holds more than `share` of the mappings allowed."""
     if _LIMIT.exists() and _HELD.read_bytes().count(b"\n") > share * int(_LIMIT.read_text()):
         jax.clear_caches()
+        forget_work()
         make_room_for.cache_clear()
         gc.collect()
 

@@ -1,6 +1,7 @@
 """The hot kernel first, then slower attempts on the data sets that it could not finish."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -8,13 +9,14 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxtests.base.engine import Call, Engine, Kernel, run_one
+from jaxtests.base.engine import FEW, Call, Engine, Kernel, run_one
 from jaxtests.base.likelihood import likelihood_of
 from jaxtests.base.runtime import Array, Tree, namespace
 from jaxtests.base.starts import lbfgs, search_decades
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference.basis import MOST_REBASED
-from jaxtests.inference.estimation import Job, Lane, rows_of, stage_starts
+from jaxtests.inference.estimation import Job, Lane, Plan, rows_of, stage_starts
+from jaxtests.inference.expectation import working_rows
 from jaxtests.inference.guard import derivatives_agree
 
 #: `run(kernel, shared, lanes)`, on one data set or on one call of the engine.
@@ -23,7 +25,8 @@ Runner = Callable[[Kernel, Tree, Tree], Tree]
 #: Evaluations allowed for one fit. Lanes of a tile wait for each other, so they get fewer at first.
 PATIENT_PASSES = 200
 _QUICK_PASSES = 20
-_SPOT_CHECKS = 8
+# The work of fitting one row alone, outside a tile, in the engine's units.
+_WORK_PER_ROW = 8
 
 
 class Attempt(NamedTuple):
@@ -55,9 +58,12 @@ _RESCUES = (
 
 def run_single(kernel: Kernel, job: Job, lane: Lane) -> Tree:
     """Run a kernel on one data set until it has an answer or every attempt has failed."""
+    alone = functools.partial(run_one, work=_WORK_PER_ROW * working_rows(job, rows_of(job, lane).x))
 
     def run(attempt: Attempt, _: np.ndarray, known: np.ndarray | None) -> Tree:
-        results = _try(attempt, run_one, kernel, job, lane, None if known is None else known[0])
+        results = _try(
+            attempt, alone, alone, kernel, job, lane, None if known is None else known[0]
+        )
         return jax.tree.map(lambda a: np.array(a)[None], results)
 
     results = _escalate(run, (_PATIENT, *_RESCUES), np.zeros(1, int))
@@ -93,17 +99,18 @@ def run_round(
     def run(attempt: Attempt, chosen: np.ndarray, known: np.ndarray | None) -> Tree:
         def work(call: Call) -> Tree:
             theirs = None if known is None else known[np.searchsorted(chosen, call.indices)]
-            return _try(attempt, call.run, kernel, job, lanes(call), theirs)
+            hot = call.run_aside if attempt.rebased or attempt.every_information else call.run
+            return _try(attempt, hot, call.run_aside, kernel, job, lanes(call), theirs)
 
-        return engine.map(work, chosen)
+        return engine.map(work, chosen, attempt.passes // _QUICK_PASSES)
 
     def check(call: Call) -> Array:
         theirs = results.theta[np.searchsorted(indices, call.indices)]
-        return call.run(derivatives_agree, job, (lanes(call), theirs))
+        return call.run_aside(derivatives_agree, job, (lanes(call), theirs))
 
     results = _escalate(run, (_QUICK, _PATIENT, *_RESCUES), indices)
     # Faults of autodiff sit at special values, such as the null's, which every data set shares.
-    spot = indices[results.status.min(1) < FIRST_FAILURE][:_SPOT_CHECKS]
+    spot = indices[results.status.min(1) < FIRST_FAILURE][:FEW]
     if job.problem.traits.trusted or not spot.size or engine.map(check, spot).all():
         return results
     return _mark(results, engine.map(check, indices))
@@ -136,21 +143,24 @@ def _failures(status: np.ndarray) -> np.ndarray:
 
 
 def _try(
-    attempt: Attempt, run: Runner, kernel: Kernel, job: Job, lane: Lane, known: Array | None
+    attempt: Attempt,
+    run: Runner,
+    search: Runner,
+    kernel: Kernel,
+    job: Job,
+    lane: Lane,
+    known: Array | None,
 ) -> Tree:
     problem, plan = job.problem, job.plan
     # A concave likelihood needs no better start.
     if attempt.starts != "own" and not problem.traits.canonical:
         improve = searched_starts if attempt.starts == "searched" else shaken_starts
-        lane = lane._replace(starts=run(improve, job, lane))
+        lane = lane._replace(starts=search(improve, job, lane))
     if known is not None:
         possible = np.isfinite(known) & ((known > 0) | ~problem.space.layout.mask("positive"))
         lane = lane._replace(starts=np.where(possible.all(-1, keepdims=True), known, lane.starts))
-    plan = dataclasses.replace(
-        plan,
-        rebased=attempt.rebased and problem.space.layout.size <= MOST_REBASED,
-        information=plan.information if attempt.every_information else plan.information[:1],
-    )
+    rebased = attempt.rebased and problem.space.layout.size <= MOST_REBASED
+    plan = _replanned(plan, rebased, attempt.every_information)
     stopping = job.stopping._replace(passes=np.int64(attempt.passes))
     if attempt.short_of_edges:
         stopping = stopping._replace(early=np.True_)
@@ -162,6 +172,12 @@ def _try(
         job._replace(plan=plan, stopping=stopping, afresh=np.bool_(attempt.starts == "shaken")),
         lane,
     )
+
+
+@functools.cache
+def _replanned(plan: Plan, rebased: bool, every_information: bool) -> Plan:
+    information = plan.information if every_information else plan.information[:1]
+    return dataclasses.replace(plan, rebased=rebased, information=information)
 
 
 def searched_starts(job: Job, lane: Lane) -> Array:

@@ -16,7 +16,7 @@ from jaxtests.base.linalg import diagonal, gram
 from jaxtests.base.problem import Problem, covariates
 from jaxtests.base.runtime import Array, Tree, forward_differentiable, only_if
 from jaxtests.inference import quadrature
-from jaxtests.inference.estimation import Plan
+from jaxtests.inference.estimation import Job, Plan
 
 _DRAW_BLOCK = 1024
 
@@ -45,6 +45,18 @@ class Request(NamedTuple):
     needed: Array
     seed: Array
     draws: Array
+
+
+def working_rows(job: Job, x: Tree) -> int:
+    """How many rows the hot kernel evaluates at once: the data's, or its first method's."""
+    size = len(job.weights)
+    copies = 1 if x is None else size
+    for_information: dict[int, int] = {
+        Method.SUMMATION: 16 * copies,
+        Method.QUADRATURE: 64 * copies,
+        Method.DRAWS: _DRAW_BLOCK,
+    }
+    return max([size, *(for_information.get(method, 0) for method in job.plan.information[:1])])
 
 
 def information_by(plan: Plan, request: Request) -> tuple[Array, Array]:

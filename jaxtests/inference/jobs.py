@@ -16,7 +16,7 @@ from jaxtests.base.runtime import Tree, is_concrete, is_tracing
 from jaxtests.base.space import Layout, Space
 from jaxtests.inference.attempts import PATIENT_PASSES
 from jaxtests.inference.estimation import Job, Plan
-from jaxtests.inference.expectation import Method
+from jaxtests.inference.expectation import Method, working_rows
 from jaxtests.inference.null import Null, NullSpec, parse_null
 from jaxtests.inference.restarts import Starts, parse_starts
 from jaxtests.inference.robustness import parse_clusters
@@ -170,13 +170,6 @@ def footprint(job: Job, row: Tree) -> int:
     """About how many numbers the hot kernel keeps in use for one data set."""
     size, count = len(job.weights), job.problem.space.layout.size
     derivatives = count * (count + 1) // 2 if count <= 8 else 2 * count
-    copies = 1 if row[1] is None else size
-    for_information = {
-        Method.SUMMATION: 16 * copies,
-        Method.QUADRATURE: 64 * copies,
-        Method.DRAWS: 1024,
-    }
-    working_rows = max(
-        [size, *(for_information.get(Method(method), 0) for method in job.plan.information[:1])]
+    return (
+        size * data.numbers_per_row(row, 0) + working_rows(job, row[1]) * derivatives + 8 * count**2
     )
-    return size * data.numbers_per_row(row, 0) + working_rows * derivatives + 8 * count**2

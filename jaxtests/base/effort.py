@@ -1,0 +1,56 @@
+"""How hard the compiler works on a kernel: hardly at all, until there is work enough to repay it.
+
+On CPU, unoptimised code compiles about four times as fast and runs up to five times as slowly. The
+two agree to rounding. Work is counted, not timed, so a program makes the same choices in every run.
+"""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+
+from jaxtests.base.runtime import Tree, is_tracing, on_cpu
+
+#: Data sets times the numbers that each keeps in use: about a second of unoptimised fitting.
+WORTH_OPTIMISING = 6e6
+
+#: XLA keeps to half of an AVX-512 register unless asked.
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+# By default a kernel's small steps may overlap, and waking a thread takes longer than they do.
+_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+_QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0, **_IN_ORDER}
+if jax.__version_info__ < (0, 11):
+    # The older code generator takes a third of the time. Later releases have dropped it.
+    _QUICK |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 4}
+
+
+class Tiered:
+    """A function under `jax.jit`, compiled quickly or well according to the work it is given."""
+
+    def __init__(self, function: Callable[..., Tree], static: int) -> None:
+        """The first `static` arguments are compiled in."""
+        jit = functools.partial(jax.jit, function, static_argnums=range(static))
+        self._plain = jit()
+        self._quick = jit(compiler_options=_QUICK)
+        self._optimised = jit(compiler_options=WIDE_VECTORS | _IN_ORDER)
+
+    def suited_to(self, work: float, *arguments: Tree) -> Callable[..., Tree]:
+        """The form in which to do `work` more on arguments of these kinds and shapes."""
+        # Only an outermost jit takes options, and these are for the CPU.
+        if is_tracing() or not on_cpu():
+            return self._plain
+        leaves, structure = jax.tree.flatten(arguments)
+        account = _account(self, structure, *(getattr(leaf, "shape", leaf) for leaf in leaves))
+        account[0] += work
+        return self._optimised if account[0] >= WORTH_OPTIMISING else self._quick
+
+
+@functools.lru_cache(maxsize=1024)
+def _account(*_compiled_for: Hashable) -> list[float]:
+    """The work given so far to one compiled kernel."""
+    return [0.0]
+
+
+#: Start every kernel's count of work afresh.
+forget_work = _account.cache_clear

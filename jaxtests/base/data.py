@@ -1,5 +1,6 @@
 """Users' arrays, dicts and data frames as checked, padded rows."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -18,6 +19,10 @@ _BUCKETS = (10, 12.5, 16, 20, 25, 32, 40, 50, 64, 80, 100)
 # One small data set is padded up to this many rows, which costs microseconds and saves compiles.
 _SMALL_ROWS = 256
 _SMALL_NUMBERS = 16_384
+
+
+#: `shaped(shape, dtype)`. Cached, since a small fit needs several and each takes microseconds.
+shaped = functools.lru_cache(maxsize=256)(jax.ShapeDtypeStruct)
 
 
 class Rows(NamedTuple):
@@ -170,7 +175,7 @@ def row_weights(count: int, size: int) -> np.ndarray:
 
 def one_row(data: Tree, axes: int = 1) -> Tree:
     """The shape of one row of `data`."""
-    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[axes:], leaf.dtype), data)
+    return jax.tree.map(lambda leaf: shaped(leaf.shape[axes:], leaf.dtype), data)
 
 
 def cast(data: Tree, like: Tree) -> Tree:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxtests.base.data import Rows, as_columns, one_row
+from jaxtests.base.data import Rows, as_columns, one_row, shaped
 from jaxtests.base.indexing import misindexed
 from jaxtests.base.model import Builtin, Function, Model, Support
 from jaxtests.base.parameters import Parameter, real
@@ -217,7 +217,7 @@ def param_shapes(space: Space) -> Params:
 
 
 def _as_floats(shapes: Tree) -> Tree:
-    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, np.float64), shapes)
+    return jax.tree.map(lambda leaf: shaped(leaf.shape, np.float64), shapes)
 
 
 def _trace_logpdf(logpdf: Function, params: Params, row: tuple[Tree, Tree]) -> tuple[Traced, Tree]:

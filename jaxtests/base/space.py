@@ -112,11 +112,9 @@ class Space(NamedTuple):
     @staticmethod
     def of(parameters: Mapping[str, Parameter]) -> "Space":
         layout = _layout(tuple(Slot(name, p.start.shape, p.kind) for name, p in parameters.items()))
-        low, high, start = (
-            layout.flatten({name: getattr(p, field) for name, p in parameters.items()})
-            for field in ("low", "high", "start")
-        )
-        return Space(layout, low, high, start)
+        parts = [(p.low, p.high, p.start) for p in parameters.values()]
+        xp = namespace(parts)
+        return Space(layout, *xp.concatenate([xp.array(p, float).reshape(3, -1) for p in parts], 1))
 
     def walls(self) -> tuple[Array, Array]:
         """The bounds that the solver keeps: just inside each edge that an estimate may reach."""

@@ -42,5 +42,6 @@ class Status(enum.IntEnum):
         return self.name.lower()
 
 
-#: Statuses from this one up are failures: there is no maximum or supremum to report.
-FIRST_FAILURE = Status.NOT_CONVERGED
+#: Statuses from this one up are failures: there is no maximum or supremum to report. It is a
+#: plain int, which NumPy compares with several times as fast.
+FIRST_FAILURE = int(Status.NOT_CONVERGED)

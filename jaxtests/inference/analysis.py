@@ -108,8 +108,10 @@ def prepare(
         data.require_valid(y, x, model.support)
     job = job._replace(x=data.cast(data.pad(shared_x, size), dtypes[1]))
 
-    starts = np.broadcast_to(np.nan, (*batch, len(job.plan.stages), bound.space.layout.size))
-    seed = np.broadcast_to(np.uint32(0), (*batch, 2))
+    starts = np.full((len(job.plan.stages), bound.space.layout.size), np.nan)
+    seed = np.zeros(2, np.uint32)
+    if batched:
+        starts, seed = (np.broadcast_to(one, (*batch, *one.shape)) for one in (starts, seed))
     lane = Lane(y if batched else data.cast(data.pad(y, size), dtypes[0]), own_x, starts, seed)
     if not batched and not job.plan.traced and not (question.tests or question.wants_information):
         # Profiles then run on the fit's own compiled kernel.

@@ -244,24 +244,15 @@ def fit(
 def _fitted(analysis: Analysis, throw: bool, progress: bool | None) -> Fit:
     fitted = analysis.run(fit_one, progress)
     xp, code = namespace(fitted), fitted.status[..., 0][()]
-    if throw and analysis.is_single and code > Status.EDGE:
+    if throw and analysis.is_single and code > Status.EDGE.value:
         diagnosis.refuse(analysis, code, fitted.flags)
-    failed, clusters = code >= FIRST_FAILURE, analysis.job.clusters
+    failed, clusters, df = code >= FIRST_FAILURE, analysis.job.clusters, None
+    if clusters is not None:
+        df = np.inf if clusters.codes is None else float(clusters.count - 1)
     theta = xp.where(failed[..., None], np.nan, fitted.theta[..., 0, :])
     cov = xp.where(failed[..., None, None], np.nan, fitted.cov)
-    return Fit(
-        theta,
-        cov,
-        xp.where(failed, np.nan, fitted.loglik)[()],
-        code,
-        fitted.flags,
-        analysis.subject,
-        None
-        if clusters is None
-        else np.inf
-        if clusters.codes is None
-        else float(clusters.count - 1),
-    )
+    loglik = xp.where(failed, np.nan, fitted.loglik)[()]
+    return Fit(theta, cov, loglik, code, fitted.flags, analysis.subject, df)
 
 
 def _large_fit(model: Model, y: Any, x: Any) -> Fit | None:

@@ -1,5 +1,7 @@
 """Built-in models with a linear predictor."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,6 +17,7 @@ from jaxtests.models.discrete import ZERO_OR_ONE
 from jaxtests.models.family import Family
 
 
+@functools.cache
 def logistic() -> Model:
     """Logistic regression: the log-odds that `y` is 1 are `x @ beta`.
 

@@ -229,6 +229,16 @@ def newton_direction(space: Space, chart: Chart, point: Point, fixed: Array) -> 
     return Direction(step, decrement, inverse, pivots)
 
 
+def step_again(
+    evaluate: Callable[[Array], Point], space: Space, theta: Array, held: Array
+) -> tuple[Point, Array]:
+    """A maximum and its covariance after one more Newton step, whose derivatives are theirs."""
+    chart = space.chart(theta, held)
+    point = evaluate(theta + chart.push(newton_direction(space, chart, evaluate(theta), held).step))
+    chart = space.chart(point.theta, held)
+    return point, chart.push_matrix(newton_direction(space, chart, point, held).inverse)
+
+
 def _finite(point: Point, fixed: Array) -> Array:
     xp = module_of(point.theta)
     derivatives = xp.where(fixed, 0.0, point.gradient + diagonal(point.information))

@@ -82,8 +82,7 @@ class Problem(NamedTuple):
             return space.start
         guesses = self.start(rows.y, *covariates(rows.x), rows.weights)
         guess = space.layout.flatten(space.layout.unflatten(space.start) | guesses)
-        usable = jnp.isfinite(guess) & ((guess > 0) | ~space.layout.mask("positive"))
-        return jnp.where(usable, guess, space.start)
+        return jnp.where(space.layout.is_start(guess), guess, space.start)
 
 
 def covariates(x: Tree) -> tuple[Tree, ...]:

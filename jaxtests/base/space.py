@@ -68,6 +68,10 @@ class Layout:
     def has(self, *kinds: Kind) -> bool:
         return any(slot.kind in kinds for slot in self.slots)
 
+    def is_start(self, theta: Array) -> Array:
+        """Which entries the solver can start from: not an infinite estimate, or a positive's 0."""
+        return (abs(theta) < np.inf) & ((theta > 0) | ~self.mask("positive"))
+
     def flatten(self, params: Mapping[str, Array]) -> Array:
         xp = namespace(dict(params))
         parts = [xp.asarray(params[slot.name], np.float64).ravel() for slot in self.slots]
@@ -143,14 +147,15 @@ class Space(NamedTuple):
 
     def pin(self, theta: Array, fixed: Array, values: Array) -> Array:
         """Set the `fixed` entries to `values`, and make the rest a possible point beside them."""
-        theta = jnp.where(fixed, values, self.confine(theta))
+        xp = namespace(self, theta, fixed, values)
+        theta = xp.where(fixed, values, self.confine(theta))
         if not self.layout.has("simplex"):
             return theta
         members = self.layout.simplices.astype(np.float64)
-        free_share = (members @ jnp.where(fixed, 0.0, theta)) @ members
-        left_over = (1 - members @ jnp.where(fixed, theta, 0.0)) @ members
+        free_share = (members @ xp.where(fixed, 0.0, theta)) @ members
+        left_over = (1 - members @ xp.where(fixed, theta, 0.0)) @ members
         rescaled = self.layout.mask("simplex") & ~fixed
-        return jnp.where(rescaled, theta * left_over / jnp.where(rescaled, free_share, 1.0), theta)
+        return xp.where(rescaled, theta * left_over / xp.where(rescaled, free_share, 1.0), theta)
 
     def chart(self, theta: Array, fixed: Array) -> "Chart":
         """Unconstrained coordinates around `theta`."""
@@ -160,8 +165,8 @@ class Space(NamedTuple):
             return Chart(logged, scale, None, np.zeros(len(theta), bool))
         # The largest free entry of each simplex takes up the others' moves: it is far from 0.
         members = self.layout.simplices
-        candidates = jnp.where(members & ~fixed, theta, -1.0)
-        largest = jax.nn.one_hot(candidates.argmax(1), theta.size, dtype=bool) & (candidates >= 0)
+        candidates = namespace(theta, fixed).where(members & ~fixed, theta, -1.0)
+        largest = (candidates.argmax(1)[:, None] == np.arange(theta.size)) & (candidates >= 0)
         return Chart(logged, scale, largest.T.astype(np.float64) @ members, largest.any(0))
 
 

@@ -1,5 +1,6 @@
 """From a public call's arguments to a kernel's results, for one data set, many, or traced ones."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -57,10 +58,13 @@ class Analysis(NamedTuple):
             return jax.vmap(lambda lane: run_traced(kernel, job, lane))(self._padded(self.lane))
         if self.batch is None:
             return run_single(kernel, job, self.lane)
-        with Engine(self.batch, footprint(job, self.dtypes), progress) as engine:
-            return join(
-                [run_round(engine, kernel, job, self.fetch, part) for part in engine.rounds()]
-            )
+        return self.run_many(kernel, self.batch, self.fetch, progress)
+
+    def run_many(
+        self, kernel: Kernel, count: int, fetch: Callable[[Call], Lane], progress: bool | None
+    ) -> Tree:
+        with Engine(count, footprint(self.job, self.dtypes), progress) as engine:
+            return join([run_round(engine, kernel, self.job, fetch, at) for at in engine.rounds()])
 
     def first(self) -> tuple[Tree, Tree]:
         """One data set's own y and x."""

@@ -157,8 +157,8 @@ def _try(
         improve = searched_starts if attempt.starts == "searched" else shaken_starts
         lane = lane._replace(starts=search(improve, job, lane))
     if known is not None:
-        possible = np.isfinite(known) & ((known > 0) | ~problem.space.layout.mask("positive"))
-        lane = lane._replace(starts=np.where(possible.all(-1, keepdims=True), known, lane.starts))
+        possible = problem.space.layout.is_start(known).all(-1, keepdims=True)
+        lane = lane._replace(starts=np.where(possible, known, lane.starts))
     rebased = attempt.rebased and problem.space.layout.size <= MOST_REBASED
     plan = _replanned(plan, rebased, attempt.every_information)
     stopping = job.stopping._replace(passes=np.int64(attempt.passes))

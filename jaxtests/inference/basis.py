@@ -40,6 +40,15 @@ class Basis(NamedTuple):
     aliased: Array
 
 
+def own_point(basis: Basis | None, phi: Array) -> Array:
+    """A point or a step on the parameters' own scale."""
+    return phi if basis is None else basis.matrix @ phi
+
+
+def own_covariance(basis: Basis | None, covariance: Array) -> Array:
+    return covariance if basis is None else basis.matrix @ covariance @ basis.matrix.T
+
+
 def rebase(problem: Problem, rows: Rows, basis: Basis | None) -> tuple[Problem, Rows]:
     """The same likelihood as a function of `phi`."""
     if basis is None:

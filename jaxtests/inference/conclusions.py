@@ -7,14 +7,11 @@ import numpy as np
 
 from jaxtests.base.likelihood import Point
 from jaxtests.base.linalg import diagonal
-from jaxtests.base.newton import (
-    Solution,
-    first_that_holds,
-)
+from jaxtests.base.newton import Solution, first_that_holds
 from jaxtests.base.runtime import Array
 from jaxtests.base.space import Space
 from jaxtests.base.status import FIRST_FAILURE, Status
-from jaxtests.inference.basis import MOST_REBASED, Basis
+from jaxtests.inference.basis import MOST_REBASED, Basis, own_covariance, own_point
 
 # Results lose about as many digits as the smallest pivot has zeros. Below the first bound an
 # orthogonal basis is worth a second pass; below the second there is no answer.
@@ -41,6 +38,11 @@ class Estimate(NamedTuple):
     status: Array
     basis: Basis | None
 
+    @property
+    def reached(self) -> Array:
+        """Where the solver stopped, on the parameters' own scale. It is finite, unlike `theta`."""
+        return own_point(self.basis, self.point.theta)
+
 
 def conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | None) -> Estimate:
     """Read the solver's last state: which entries are on an edge, infinite, aliased or flat."""
@@ -51,11 +53,10 @@ def conclude(space: Space, solution: Solution, fixed: Array, basis: Basis | None
     step = direction.step
     last = jnp.where(solution.status == Status.OK, chart.push(step), 0.0)
     point = point._replace(theta=point.theta + last)
-    theta = point.theta
-    inverses = direction.inverse, solution.earlier_inverse
-    if basis is not None:
-        theta, step = basis.matrix @ theta, basis.matrix @ step
-        inverses = tuple(basis.matrix @ inverse @ basis.matrix.T for inverse in inverses)
+    theta, step = own_point(basis, point.theta), own_point(basis, step)
+    inverses = [
+        own_covariance(basis, each) for each in (direction.inverse, solution.earlier_inverse)
+    ]
 
     asymptote = solution.status == Status.SEPARATED
     growing = asymptote & (diagonal(inverses[0]) > 1.1 * diagonal(inverses[1]))

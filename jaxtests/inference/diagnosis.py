@@ -4,12 +4,13 @@ from typing import NoReturn
 
 import numpy as np
 
+from jaxtests.base.engine import run_one
 from jaxtests.base.likelihood import likelihood_of
 from jaxtests.base.runtime import Array, is_concrete
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference.analysis import Analysis
 from jaxtests.inference.conclusions import Flag
-from jaxtests.inference.estimation import rows_of, stage_starts
+from jaxtests.inference.estimation import Job, Lane, rows_of, stage_starts
 from jaxtests.inference.jobs import Subject
 from jaxtests.support.errors import FitError, InputError, SeparationError, listing
 
@@ -145,10 +146,7 @@ def refuse(analysis: Analysis, status: int, flags: Array) -> NoReturn:
 
 def _blame_rows(analysis: Analysis) -> None:
     """If only some rows make the log-likelihood infinite, the fault is in those rows."""
-    job, lane, count = analysis.job, analysis.lane, analysis.subject.nobs
-    values = np.asarray(
-        likelihood_of(job.problem, rows_of(job, lane)).by_row(stage_starts(job, lane)[0][-1])
-    )
+    values, count = np.asarray(run_one(_by_row, analysis.job, analysis.lane)), analysis.subject.nobs
     (bad,) = np.nonzero(~np.isfinite(values[:count]))
     if 0 < len(bad) < count:
         raise InputError(
@@ -158,10 +156,17 @@ def _blame_rows(analysis: Analysis) -> None:
 
 
 def _blame_indices(analysis: Analysis) -> None:
-    job, lane = analysis.job, analysis.lane
-    at_fault = job.problem.misindexed(stage_starts(job, lane)[0][-1], rows_of(job, lane))
+    at_fault = run_one(_misindexed, analysis.job, analysis.lane)
     if (bad := np.flatnonzero(np.asarray(at_fault)[: analysis.subject.nobs])).size:
         raise InputError(
             f"in row {listing(bad, 5)}, logpdf indexes outside an array with the data. "
             "Codes must run from 0 to its length less 1: recode them, or lengthen the array."
         )
+
+
+def _by_row(job: Job, lane: Lane) -> Array:
+    return likelihood_of(job.problem, rows_of(job, lane)).by_row(stage_starts(job, lane)[0][-1])
+
+
+def _misindexed(job: Job, lane: Lane) -> Array:
+    return job.problem.misindexed(stage_starts(job, lane)[0][-1], rows_of(job, lane))

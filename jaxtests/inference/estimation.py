@@ -13,18 +13,12 @@ from jax import lax
 from jaxtests.base.data import Rows, merge
 from jaxtests.base.likelihood import Likelihood, Point, likelihood_of
 from jaxtests.base.linalg import diagonal
-from jaxtests.base.newton import (
-    Solution,
-    Stopping,
-    maximise,
-    newton_direction,
-    nowhere,
-)
+from jaxtests.base.newton import Solution, Stopping, maximise, nowhere, step_again
 from jaxtests.base.problem import Problem
 from jaxtests.base.runtime import Array, Tree, only_if, select
 from jaxtests.base.starts import lbfgs
 from jaxtests.base.status import FIRST_FAILURE, Status
-from jaxtests.inference.basis import maximise_rebased, rebase
+from jaxtests.inference.basis import maximise_rebased, own_point, rebase
 from jaxtests.inference.conclusions import Estimate, Flag, conclude
 from jaxtests.inference.null import Null
 from jaxtests.inference.restarts import Restarts
@@ -155,9 +149,7 @@ def _fits(job: Job, lane: Lane) -> Estimate:
             solution, basis = maximise_rebased(problem, rows, start, fixed, job.null, job.stopping)
         else:
             solution = _maximise(likelihood, start, fixed, job.stopping, rival if chained else None)
-        point = solution.point
-        if basis is not None:
-            point = point._replace(theta=basis.matrix @ point.theta)
+        point = solution.point._replace(theta=own_point(basis, solution.point.theta))
         if may_touch_edge and space.layout.has("bounded") and not problem.traits.trusted:
             broken = _breaks_at_edge(likelihood, start, fixed)
             solution = solution._replace(
@@ -175,9 +167,7 @@ def _fits(job: Job, lane: Lane) -> Estimate:
     starts, fixed = stage_starts(job, lane)
     fits = lax.scan(one_stage, nowhere(starts[0]), (starts, fixed))[1]
     valid = rows._replace(x=None).valid(problem.support)
-    reached = (
-        fits.point.theta[-1] if fits.basis is None else fits.basis.matrix[-1] @ fits.point.theta[-1]
-    )
+    reached = jax.tree.map(lambda a: a[-1], fits).reached
     valid &= ~problem.misindexed(lax.stop_gradient(reached), rows).any()
     # NaN or infinity in a linear predictor always fails the fit, so only then is the design read.
     suspect = jnp.any(fits.status >= FIRST_FAILURE) | (problem.traits.linear is None)
@@ -244,10 +234,7 @@ def _restricted_fit(job: Job, lane: Lane, full: Estimate) -> Estimate:
         [jnp.stack([full.point.theta, (full.point.theta + others[1]) / 2]), others]
     )
     held = full.flags == Flag.ALIASED
-
-    def to_theta(point: Array) -> Array:
-        return point if basis is None else basis.matrix @ point
-
+    to_theta = functools.partial(own_point, basis)
     solution, surface, is_regular = maximise_restricted(
         likelihood, restriction, to_theta, starts * ~held, full.covariance, held, job.stopping
     )
@@ -308,8 +295,5 @@ def _step_again(job: Job, rows: Rows, fit: Estimate, fixed: Array) -> Estimate:
     space, evaluate = job.problem.space, likelihood_of(*rebase(job.problem, rows, fit.basis)).at
     held = fixed | (fit.flags == Flag.EDGE)
     theta = space.pin(fit.point.theta, fixed, space.confine(job.null.values))
-    chart = space.chart(theta, held)
-    point = evaluate(theta + chart.push(newton_direction(space, chart, evaluate(theta), held).step))
-    chart = space.chart(point.theta, held)
-    covariance = chart.push_matrix(newton_direction(space, chart, point, held).inverse)
+    point, covariance = step_again(evaluate, space, theta, held)
     return fit._replace(point=point, covariance=covariance, loglik=point.value, theta=point.theta)

@@ -13,10 +13,9 @@ from jaxtests.base.space import Params
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference import diagnosis
 from jaxtests.inference.analysis import Analysis, covariate_columns, prepare
-from jaxtests.inference.conclusions import Flag
 from jaxtests.inference.curves import Interval, Profile
 from jaxtests.inference.ends import Method, interval_method, wald_limits
-from jaxtests.inference.fitted import fit_one
+from jaxtests.inference.fitted import Fitted, fit_one, fitted_on_host
 from jaxtests.inference.jobs import Bound, Question, Settings, Subject
 from jaxtests.inference.linear.shortcut import FEWEST_NUMBERS, large_logistic_fit
 from jaxtests.inference.penalties import PriorSpec
@@ -241,18 +240,20 @@ def fit(
     return found
 
 
-def _fitted(analysis: Analysis, throw: bool, progress: bool | None) -> Fit:
-    fitted = analysis.run(fit_one, progress)
+def figures(fitted: Fitted) -> tuple[Array, Array, Array, Array, Array]:
+    """A `Fit`'s leading fields from a kernel's results, with NaN for a fit that failed."""
     xp, code = namespace(fitted), fitted.status[..., 0][()]
-    if throw and analysis.is_single and code > Status.EDGE.value:
-        diagnosis.refuse(analysis, code, fitted.flags)
-    failed, clusters, df = code >= FIRST_FAILURE, analysis.job.clusters, None
-    if clusters is not None:
-        df = np.inf if clusters.codes is None else float(clusters.count - 1)
+    failed = code >= FIRST_FAILURE
     theta = xp.where(failed[..., None], np.nan, fitted.theta[..., 0, :])
     cov = xp.where(failed[..., None, None], np.nan, fitted.cov)
-    loglik = xp.where(failed, np.nan, fitted.loglik)[()]
-    return Fit(theta, cov, loglik, code, fitted.flags, analysis.subject, df)
+    return theta, cov, xp.where(failed, np.nan, fitted.loglik)[()], code, fitted.flags
+
+
+def _fitted(analysis: Analysis, throw: bool, progress: bool | None) -> Fit:
+    fitted, clusters = analysis.run(fit_one, progress), analysis.job.clusters
+    if throw and analysis.is_single and fitted.status[0] > Status.EDGE.value:
+        diagnosis.refuse(analysis, fitted.status[0], fitted.flags)
+    return Fit(*figures(fitted), analysis.subject, None if clusters is None else clusters.df_resid)
 
 
 def _large_fit(model: Model, y: Any, x: Any) -> Fit | None:
@@ -262,8 +263,5 @@ def _large_fit(model: Model, y: Any, x: Any) -> Fit | None:
     if x is None or x.ndim != 2 or x.size < FEWEST_NUMBERS:
         return None
     subject = Bound.of(model, one_row(x), columns, len(x)).subject
-    if (found := large_logistic_fit(y, x)) is None:
-        return None
-    root = np.where(found.aliased[:, None], np.nan, found.root(found.inverse))
-    theta, flags = np.where(found.aliased, np.nan, found.theta), found.aliased * Flag.ALIASED
-    return Fit(theta, root @ root.T, np.float64(found.value), np.int64(Status.OK), flags, subject)
+    found = large_logistic_fit(y, x)
+    return None if found is None else Fit(*figures(fitted_on_host(found)), subject)

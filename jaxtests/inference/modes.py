@@ -12,24 +12,15 @@ from jax import lax
 from jaxtests.base.likelihood import Point, likelihood_of
 from jaxtests.base.linalg import diagonal
 from jaxtests.base.model import Function
-from jaxtests.base.newton import maximise, newton_direction, nowhere
+from jaxtests.base.newton import maximise, nowhere, step_again
 from jaxtests.base.problem import Problem, Traits
-from jaxtests.base.runtime import Array, Tree
+from jaxtests.base.runtime import Array, Tree, select
 from jaxtests.base.space import Space
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference.analysis import Analysis
-from jaxtests.inference.basis import maximise_rebased
-from jaxtests.inference.conclusions import conclude
-from jaxtests.inference.estimation import (
-    Estimate,
-    Flag,
-    Job,
-    Lane,
-    best_start,
-    localised,
-    rows_of,
-    stage_starts,
-)
+from jaxtests.inference.basis import maximise_rebased, own_covariance
+from jaxtests.inference.conclusions import Estimate, Flag, conclude
+from jaxtests.inference.estimation import Job, Lane, best_start, localised, rows_of, stage_starts
 from jaxtests.inference.jeffreys import jeffreys_at
 from jaxtests.inference.orthants import Evaluate, lasso, tilted
 from jaxtests.inference.penalties import Penalty, log_stretch
@@ -57,14 +48,14 @@ def penalty_of(job: Job) -> Penalty:
 
 
 class Mode(NamedTuple):
-    """What the kernel returns. `theta` and `status` have an axis for the one stage."""
+    """What the kernel returns: the fields of `Fitted`, and two more."""
 
     theta: Array
     status: Array
     cov: Array
     loglik: Array
-    log_prior: Array
     flags: Array
+    log_prior: Array
     #: The entries that a Laplace prior holds at its centre.
     shrunk: Array
 
@@ -74,16 +65,15 @@ def find_mode(job: Job, lane: Lane) -> Mode:
     job = localised(job, lane)
     problem, rows, penalty = job.problem, rows_of(job, lane), penalty_of(job)
     found, (places, rates) = _search(*lax.stop_gradient((job, lane))), penalty.kinks()
-    theta, cov, reached = found.theta, found.covariance, found.point.theta
-    if found.basis is not None:
-        reached, cov = found.basis.matrix @ reached, found.basis.matrix @ cov @ found.basis.matrix.T
+    theta, cov, reached = found.theta, own_covariance(found.basis, found.covariance), found.reached
     ordinary = found.flags == Flag.NONE
     shrunk = ordinary & (rates > 0) & (theta == places) & (not penalty.on_line)
     regular = ordinary & ~shrunk
     if job.plan.traced:
         evaluate = tilted(_smooth_part(job, lane), -rates * jnp.sign(reached - places), places)
         reached = jnp.where(shrunk, places, reached)
-        reached, cov = _step_again(evaluate, problem.space, reached, ~regular)
+        point, cov = step_again(evaluate, problem.space, reached, ~regular)
+        reached = point.theta
         theta = jnp.where(ordinary & jnp.isfinite(theta), reached, theta)
     invalid = ~rows.valid(problem.support)
     invalid |= problem.misindexed(lax.stop_gradient(reached), rows).any()
@@ -94,7 +84,7 @@ def find_mode(job: Job, lane: Lane) -> Mode:
         log_prior = penalty.log_density(reached, job.null.fixed)
     cov = jnp.where(regular[:, None] & regular, cov, np.nan)
     loglik = likelihood_of(problem, rows).value(reached)
-    return Mode(theta[None], status[None], cov, loglik, log_prior, found.flags, shrunk)
+    return Mode(theta[None], status[None], cov, loglik, found.flags, log_prior, shrunk)
 
 
 def _search(job: Job, lane: Lane) -> Estimate:
@@ -137,9 +127,7 @@ def _across_dips(
     size = len(start)
 
     def moves(best: Estimate) -> tuple[Array, Array]:
-        cov = jnp.nan_to_num(best.covariance, posinf=0.0, neginf=0.0)
-        if best.basis is not None:
-            cov = best.basis.matrix @ cov @ best.basis.matrix.T
+        cov = own_covariance(best.basis, jnp.nan_to_num(best.covariance, posinf=0.0, neginf=0.0))
         u, variance = (best.theta - places) * rates, diagonal(cov)
         # What the rest of the posterior says of each entry, without that entry's own prior.
         precision = 1 / variance - 2 * rates**2 * (1 - u * u) / (1 + u * u) ** 2
@@ -154,7 +142,7 @@ def _across_dips(
         found = climb(begin)
         rises = (found.status < FIRST_FAILURE) & (found.loglik > best.loglik + 1e-7)
         is_better = (rounds == 0) | rises
-        best = jax.tree.map(lambda new, old: jnp.where(is_better, new, old), found, best)
+        best = select(is_better, found, best)
         starts, doubtful = moves(best)
         tried &= ~is_better
         waiting = doubtful & ~tried & (best.status < FIRST_FAILURE)
@@ -211,11 +199,3 @@ def _shared_out(job: Job, lane: Lane) -> Problem:
         return problem.logpdf(params, *row) + log_prior / job.weights.sum()
 
     return problem._replace(logpdf=logpdf, traits=Traits())
-
-
-def _step_again(evaluate: Evaluate, space: Space, theta: Array, held: Array) -> tuple[Array, Array]:
-    """The mode and its covariance after one more Newton step, whose derivatives are theirs."""
-    chart = space.chart(theta, held)
-    theta += chart.push(newton_direction(space, chart, evaluate(theta), held).step)
-    chart = space.chart(theta, held)
-    return theta, chart.push_matrix(newton_direction(space, chart, evaluate(theta), held).inverse)

@@ -12,8 +12,8 @@ from jaxtests.base.linalg import diagonal
 from jaxtests.base.newton import first_that_holds, maximise, nowhere
 from jaxtests.base.runtime import Array
 from jaxtests.base.status import Status
-from jaxtests.inference.conclusions import conclude
-from jaxtests.inference.estimation import Estimate, Flag, Job
+from jaxtests.inference.conclusions import Estimate, Flag, conclude
+from jaxtests.inference.estimation import Job
 
 Evaluate = Callable[[Array], Point]
 

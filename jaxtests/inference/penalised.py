@@ -12,9 +12,10 @@ from jaxtests.base.runtime import Array, namespace
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.inference import diagnosis
 from jaxtests.inference.analysis import Analysis, prepare
-from jaxtests.inference.estimation import Flag
+from jaxtests.inference.conclusions import Flag
 from jaxtests.inference.expectation import Method
-from jaxtests.inference.fitting import Fit
+from jaxtests.inference.fitted import Fitted, fitted_on_host
+from jaxtests.inference.fitting import Fit, figures
 from jaxtests.inference.jobs import Question
 from jaxtests.inference.linear.firth import solve_penalised
 from jaxtests.inference.linear.rows import Response
@@ -78,20 +79,12 @@ def penalised_fit(
     is_firth = is_jeffreys and isinstance(model, Builtin) and model.name == "logistic"
     mode = _firth(analysis) if is_firth and analysis.is_single and question.starts is None else None
     mode = mode or analysis.run(find_mode, progress)
-    xp, code = namespace(mode), mode.status[..., 0][()]
-    if throw and analysis.is_single and code > Status.EDGE:
+    if throw and analysis.is_single and mode.status[0] > Status.EDGE:
         refuse(analysis, mode)
-    failed = code >= FIRST_FAILURE
-    return PenalisedFit(
-        theta=xp.where(failed[..., None], np.nan, mode.theta[..., 0, :]),
-        cov=xp.where(failed[..., None, None], np.nan, mode.cov),
-        loglik=xp.where(failed, np.nan, mode.loglik)[()],
-        code=code,
-        flags=mode.flags,
-        subject=analysis.subject,
-        log_prior=xp.where(failed, np.nan, mode.log_prior)[()],
-        shrunk=mode.shrunk,
-    )
+    *fitted, log_prior, shrunk = mode
+    log_prior = namespace(mode).where(mode.status[..., 0] < FIRST_FAILURE, log_prior, np.nan)[()]
+    fields = *figures(Fitted(*fitted)), analysis.subject
+    return PenalisedFit(*fields, log_prior=log_prior, shrunk=shrunk)
 
 
 def refuse(analysis: Analysis, mode: Mode) -> NoReturn:
@@ -138,13 +131,5 @@ def _firth(analysis: Analysis) -> Mode | None:
     except FitError:
         return None
     assert found.penalty is not None
-    root = np.where(found.aliased[:, None], np.nan, found.root(found.inverse))
-    return Mode(
-        np.where(found.aliased, np.nan, found.theta)[None],
-        np.array([Status.OK]),
-        root @ root.T,
-        found.value - found.penalty,
-        found.penalty,
-        found.aliased * Flag.ALIASED,
-        np.zeros_like(found.aliased),
-    )
+    fitted = fitted_on_host(found)._replace(loglik=found.value - found.penalty)
+    return Mode(*fitted, found.penalty, np.zeros_like(found.aliased))

@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxtests.base.engine import Call, Engine, join, run_one
+from jaxtests.base.engine import Call, Engine, run_one
 from jaxtests.base.model import Model
 from jaxtests.base.runtime import Array
 from jaxtests.base.status import FIRST_FAILURE, Status
 from jaxtests.base.tails import chi2_critical
 from jaxtests.inference.analysis import Analysis, prepare
-from jaxtests.inference.attempts import run_round, run_single
+from jaxtests.inference.attempts import run_single
 from jaxtests.inference.conclusions import Flag
 from jaxtests.inference.curves import Profile, curve_values
 from jaxtests.inference.ends import End, cutoff, find_ends, report
@@ -77,8 +77,7 @@ class Profiler:
         """The log-likelihood and the estimate for each of these data sets."""
         analysis, job = self.analysis, self.analysis.job
         pinned = np.where(self.flags[sets] == Flag.ALIASED, 0.0, pinned)
-        possible = np.isfinite(starts) & ((starts > 0) | ~job.problem.space.layout.mask("positive"))
-        starts = np.where(possible, starts, np.nan)[:, None]
+        starts = np.where(job.problem.space.layout.is_start(starts), starts, np.nan)[:, None]
         if not len(sets):
             return np.zeros(0), pinned
         if analysis.batch is None:
@@ -96,10 +95,7 @@ class Profiler:
                 theirs = analysis.fetch(call._replace(indices=sets[call.indices], wanted=0))
                 return theirs._replace(starts=starts[call.indices], pinned=pinned[call.indices])
 
-            with Engine(len(sets), footprint(job, analysis.dtypes), False) as engine:
-                fits = join(
-                    [run_round(engine, fit_one, job, fetch, part) for part in engine.rounds()]
-                )
+            fits = analysis.run_many(fit_one, len(sets), fetch, False)
         return np.where(fits.status[:, 0] < FIRST_FAILURE, fits.loglik, np.nan), fits.theta[:, 0]
 
     def ends(self, entries: np.ndarray, sides: list[int]) -> tuple[np.ndarray, list[End]]:

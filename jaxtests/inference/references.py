@@ -39,9 +39,9 @@ class Reference:
 
     def for_test(self, name: str, job: Job) -> "Reference":
         """With few clusters the Wald statistic has heavy tails, so it takes t and F."""
-        if name != "wald" or job.clusters is None or job.clusters.codes is None:
+        if name != "wald" or job.clusters is None:
             return self
-        return dataclasses.replace(self, df_resid=float(job.clusters.count - 1))
+        return dataclasses.replace(self, df_resid=job.clusters.df_resid)
 
     def log_pvalue(self, statistic: Array, df: Array, sign: Array) -> Array:
         xp = namespace(statistic, df)

@@ -20,6 +20,11 @@ class Clusters(NamedTuple):
     count: Array
 
     @property
+    def df_resid(self) -> float:
+        """The df of t, for Wald tests and intervals."""
+        return np.inf if self.codes is None else float(self.count - 1)
+
+    @property
     def correction(self) -> Array:
         return 1.0 if self.codes is None else self.count / (self.count - 1)
 

@@ -11,7 +11,7 @@ from jaxtests.base.linalg import diagonal, invert
 from jaxtests.base.newton import first_that_holds
 from jaxtests.base.runtime import Array, Tree, select
 from jaxtests.base.status import FIRST_FAILURE, Status
-from jaxtests.inference.basis import rebase
+from jaxtests.inference.basis import own_point, rebase
 from jaxtests.inference.conclusions import Estimate, Flag
 from jaxtests.inference.estimation import Job, Lane, estimate, rows_of
 from jaxtests.inference.expectation import Request, information_by
@@ -92,20 +92,15 @@ def run_tests(job: Job, lane: Lane) -> Outcome:
     sign = point = None
     if job.plan.detailed:
         first = fits[job.plan.stages[0]]
-        reached = _own_scale(first, first.point.theta)
-        is_exact = jnp.isfinite(first.theta) & ((first.theta > 0) | ~space.layout.mask("positive"))
-        sign, point = jnp.sign(leans), jnp.where(is_exact, first.theta, reached)
+        is_exact = space.layout.is_start(first.theta)
+        sign, point = jnp.sign(leans), jnp.where(is_exact, first.theta, first.reached)
     return Outcome(statistic, status, df, method, theta, loglik, flags, sign, point)
-
-
-def _own_scale(fit: Estimate, point: Array) -> Array:
-    return point if fit.basis is None else fit.basis.matrix @ point
 
 
 def _distance(job: Job, fit: Estimate, tested: Array) -> Array:
     """How far a fit is from the null, in the tested entries or in the null's equations."""
     if job.null.restriction is not None:
-        return job.null.restriction.equations(_own_scale(fit, fit.point.theta))
+        return job.null.restriction.equations(fit.reached)
     null = job.null.values if fit.basis is None else fit.basis.inverse @ job.null.values
     return jnp.where(tested, fit.point.theta - null, 0.0)
 
@@ -113,7 +108,7 @@ def _distance(job: Job, fit: Estimate, tested: Array) -> Array:
 def _slopes(job: Job, fit: Estimate) -> Array:
     restriction = job.null.restriction
     assert restriction is not None
-    return jax.jacfwd(lambda at: restriction.equations(_own_scale(fit, at)))(fit.point.theta)
+    return jax.jacfwd(lambda at: restriction.equations(own_point(fit.basis, at)))(fit.point.theta)
 
 
 def _squared(job: Job, fit: Estimate, distance: Array, covariance: Array, tested: Array) -> Tree:
@@ -196,7 +191,7 @@ def _wald(job: Job, lane: Lane, full: Estimate, tested: Array) -> tuple[Array, A
     null, covariance = job.null, full.covariance
     involved = null.fixed
     if null.restriction is not None:
-        slopes = jax.jacfwd(null.restriction.residuals)(_own_scale(full, full.point.theta))
+        slopes = jax.jacfwd(null.restriction.residuals)(full.reached)
         involved = jnp.any(slopes != 0, axis=0)
     if null.inward is not None:
         # An estimate on the null's own edge is at no distance from it.

@@ -31,7 +31,7 @@ class Tiered:
     def __init__(self, function: Callable[..., Tree], static: int) -> None:
         """The first `static` arguments are compiled in."""
         jit = functools.partial(jax.jit, function, static_argnums=range(static))
-        self._plain = jit()
+        self._static, self._plain = static, jit()
         self._quick = jit(compiler_options=_QUICK)
         self._optimised = jit(compiler_options=WIDE_VECTORS | _IN_ORDER)
 
@@ -40,8 +40,9 @@ class Tiered:
         # Only an outermost jit takes options, and these are for the CPU.
         if is_tracing() or not on_cpu():
             return self._plain
-        leaves, structure = jax.tree.flatten(arguments)
-        account = _account(self, structure, *(getattr(leaf, "shape", leaf) for leaf in leaves))
+        leaves, structure = jax.tree.flatten(arguments[self._static :])
+        shapes = [getattr(leaf, "shape", ()) for leaf in leaves]
+        account = _account(self, *arguments[: self._static], structure, *shapes)
         account[0] += work
         return self._optimised if account[0] >= WORTH_OPTIMISING else self._quick
 

@@ -309,22 +309,20 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-@jax.jit
-def _mapped(function: Callable[..., Tree], *arrays: Tree) -> Tree:
+def _mapped(function: Callable[..., Tree], arrays: Tree) -> Tree:
     return jax.vmap(function)(*arrays)
 
 
 def on_each(function: Callable[..., Tree], *arrays: Tree) -> Tree:
     """Map a pytree function over the first axis, in blocks of one size so that it compiles once."""
     count = len(jax.tree.leaves(arrays)[0])
+    blocks = [
+        pad(jax.tree.map(lambda a, i=i: a[i : i + _SMALL_BLOCK], arrays), _SMALL_BLOCK)
+        for i in range(0, count, _SMALL_BLOCK)
+    ]
     with jax.default_device(host_device()):
-        parts = [
-            _mapped(
-                function,
-                *pad(jax.tree.map(lambda a, i=i: a[i : i + _SMALL_BLOCK], arrays), _SMALL_BLOCK),
-            )
-            for i in range(0, count, _SMALL_BLOCK)
-        ]
+        run = _ONE.suited_to(len(blocks) * _SMALL_BLOCK, _mapped, function, blocks[0])
+        parts = [run(_mapped, function, block) for block in blocks]
     return jax.tree.map(lambda whole: whole[:count], join(parts))
 
 

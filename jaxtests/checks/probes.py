@@ -9,7 +9,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxtests.base import data
-from jaxtests.base.engine import on_each, replicate_key, stream
+from jaxtests.base.engine import on_each, replicate_key, run_one, stream
 from jaxtests.base.model import Function, Model
 from jaxtests.base.problem import Problem, bind, bind_sampler, covariates
 from jaxtests.base.runtime import Array, Tree
@@ -41,8 +41,8 @@ def _derivatives(problem: Problem, theta: Array, y: Tree, x: Tree) -> Derivative
     return Derivatives(value(theta), jax.jacfwd(value)(theta), jax.hessian(value)(theta))
 
 
-@jax.jit
-def _drawn(draw: Function, root: Array, params: Params, x: Tree) -> Tree:
+def _drawn(draw: Function, given: tuple[Array, Params, Tree]) -> Tree:
+    root, params, x = given
     return draw(replicate_key(root, 0, 0), params, (DRAWS,), *covariates(x))
 
 
@@ -103,8 +103,8 @@ class Probe:
     def sample(self, theta: Array, rows: Array) -> Tree:
         """`DRAWS` observations, at the covariates of `rows`."""
         x = data.cast(self.covariates(rows + np.zeros(DRAWS, int)), self.dtypes[1])
-        drawn = _drawn(self.draw, stream(self.seed, theta, rows), self.params(theta), x)
-        return jax.tree.map(np.asarray, drawn)
+        given = stream(self.seed, theta, rows), self.params(theta), x
+        return jax.tree.map(np.asarray, run_one(_drawn, self.draw, given, work=DRAWS))
 
     def derivatives(self, theta: Array, y: Tree, rows: Array) -> Derivatives:
         x = self.covariates(rows + np.zeros(len(jax.tree.leaves(y)[0]), int))

@@ -18,4 +18,4 @@ def test_distinct_models_do_not_pile_up_mappings(monkeypatch, tmp_path):
         return mappings._HELD.read_bytes().count(b"\n")
 
     held = [held_after_fit(scale) for scale in (2.0, 3.0, 5.0, 7.0)]
-    assert held[-1] - held[0] < 150  # Kept, each of these models adds about 150.
+    assert held[-1] - held[0] < 75  # Kept, each of these models adds 50 to 100.

@@ -15,11 +15,15 @@ from jaxtests.base.runtime import Tree, is_tracing, on_cpu
 #: Data sets times the numbers that each keeps in use: about a second of unoptimised fitting.
 WORTH_OPTIMISING = 6e6
 
-#: XLA keeps to half of an AVX-512 register unless asked.
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
-# By default a kernel's small steps may overlap, and waking a thread takes longer than they do.
-_IN_ORDER = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-_QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0, **_IN_ORDER}
+# A kernel's steps take microseconds, and waking a thread for part of one takes longer. So XLA is
+# kept from splitting steps and from overlapping them; the engine's own threads use the cores.
+_ONE_THREAD = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
+#: Compiler options for a hot CPU kernel. XLA keeps to half of an AVX-512 register unless asked.
+OPTIMISED: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, **_ONE_THREAD}
+_QUICK: dict[str, Any] = {"xla_backend_optimization_level": 0, **_ONE_THREAD}
 if jax.__version_info__ < (0, 11):
     # The older code generator takes a third of the time. Later releases have dropped it.
     _QUICK |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 4}
@@ -33,7 +37,7 @@ class Tiered:
         jit = functools.partial(jax.jit, function, static_argnums=range(static))
         self._static, self._plain = static, jit()
         self._quick = jit(compiler_options=_QUICK)
-        self._optimised = jit(compiler_options=WIDE_VECTORS | _IN_ORDER)
+        self._optimised = jit(compiler_options=OPTIMISED)
 
     def suited_to(self, work: float, *arguments: Tree) -> Callable[..., Tree]:
         """The form in which to do `work` more on arguments of these kinds and shapes."""

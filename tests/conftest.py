@@ -40,11 +40,11 @@ def rng():
 
 
 @pytest.fixture
-def compiles():
+def compiles(monkeypatch):
     """A list that gains an entry each time XLA compiles something."""
     seen = []
-    # Otherwise earlier tests' work could earn a kernel its optimised form during this one.
-    effort.forget_work()
+    # Much work earns a kernel one more compilation, whatever its values; test_effort counts those.
+    monkeypatch.setattr(effort, "WORTH_OPTIMISING", np.inf)
 
     def listen(event, duration, **details):
         if event.endswith("backend_compile_duration"):

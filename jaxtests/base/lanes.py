@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxtests.base.effort import OPTIMISED
 from jaxtests.base.engine import dispatchers, in_threads, memory_share, power_of_two_below
 from jaxtests.base.progress import Progress
 from jaxtests.base.runtime import Array, Tree, devices, is_out_of_memory, on_cpu
@@ -168,10 +169,7 @@ def _run_tiles(
 
 
 run_tiles = jax.jit(_run_tiles, static_argnums=(0, 1, 2))
-# XLA keeps to half of an AVX-512 register unless asked.
-_run_on_cpu = jax.jit(
-    _run_tiles, static_argnums=(0, 1, 2), compiler_options={"xla_cpu_prefer_vector_width": 512}
-)
+_run_on_cpu = jax.jit(_run_tiles, static_argnums=(0, 1, 2), compiler_options=OPTIMISED)
 
 
 class _HostLanes:

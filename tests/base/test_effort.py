@@ -9,7 +9,16 @@ import jaxtests as jt
 from jaxtests.base import effort, engine
 from tests.examples import WEIBULL, statistics
 
-on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU has one form")
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU has one form")
+
+ENOUGH = int(effort.WORTH_OPTIMISING)
+
+
+@pytest.fixture
+def compiles(compiles, monkeypatch):
+    monkeypatch.setattr(effort, "WORTH_OPTIMISING", ENOUGH)
+    effort.forget_work()
+    return compiles
 
 
 def squared(_, lane):
@@ -21,11 +30,10 @@ def mapped(count, footprint):
         return driver.map(lambda call: call.run(squared, (), call.indices), np.arange(count))
 
 
-@on_cpu
 def test_repeated_work_compiles_once_more_and_no_more(compiles):
     counts = []
     for _ in range(6):
-        assert_array_equal(mapped(1000, int(effort.WORTH_OPTIMISING) // 3500), np.arange(1000) ** 2)
+        assert_array_equal(mapped(1000, ENOUGH // 3500), np.arange(1000) ** 2)
         counts.append(len(compiles))
     assert counts == [1, 1, 1, 2, 2, 2]
 
@@ -37,10 +45,10 @@ def test_large_work_compiles_once(compiles):
 
 
 def test_work_on_one_shape_does_not_count_for_another(compiles):
-    engine.run_one(squared, (), np.ones(3), work=int(effort.WORTH_OPTIMISING))
+    engine.run_one(squared, (), np.ones(3), work=ENOUGH)
     engine.run_one(squared, (), np.ones(4))
-    engine.run_one(squared, (), np.ones(4), work=int(effort.WORTH_OPTIMISING))
-    assert len(compiles) == (3 if jax.default_backend() == "cpu" else 2)
+    engine.run_one(squared, (), np.ones(4), work=ENOUGH)
+    assert len(compiles) == 3
 
 
 def test_both_forms_agree_to_rounding(monkeypatch, rng):

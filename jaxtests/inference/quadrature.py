@@ -45,8 +45,9 @@ class Moments(NamedTuple):
 
 class Rule(NamedTuple):
     moments: Callable[[Scorer, Rows, Array, Array, int], Moments]
-    #: The (low, high) to try, in turn, where the model declares no support.
-    supports: tuple[tuple[float, float], ...]
+    #: The (low, high, hasty) to try, in turn, where the model declares no support. A hasty try
+    #: ends as soon as a total seems to have settled at the wrong value.
+    supports: tuple[tuple[float, float, bool], ...]
     integer: bool
 
 
@@ -56,10 +57,10 @@ def score_moments(
     """The mean and variance of the score of `rows`, and whether every row's density totalled 1."""
     y, count = rows.y, rows.weights.sum()
     if support is None:
-        supports = jnp.array(rule.supports)
+        supports = jnp.array(rule.supports, float)
     else:
         low = support.low + rule.integer * (1 - support.closed)
-        supports = jnp.array([[low, support.high]], float)
+        supports = jnp.array([[low, support.high, False]], float)
     eligible = (supports[:, 0] <= y.min()) & (y.max() <= supports[:, 1])
     if rule.integer:
         eligible &= (
@@ -185,6 +186,7 @@ def _locate(
 
 def _integrate(scorer: Scorer, rows: Rows, support: Array, extent: Array, size: int) -> Moments:
     """The trapezoid rule after a sinh map about each row's mode, halved until the total is 1."""
+    support, hasty = support[:2], support[2] > 0
     spread = jnp.diff(_to_line(extent, support))[0] / 4
     spread = jnp.where(spread > 0, spread, 1.0)
     found = jax.vmap(lambda y, x: _locate(scorer, support, spread, y, x))(rows.y, rows.x)
@@ -195,8 +197,9 @@ def _integrate(scorer: Scorer, rows: Rows, support: Array, extent: Array, size: 
     nodes = jnp.asarray(np.sinh(u + 0.45 * u**3))
     node_weights = jnp.asarray(np.cosh(u + 0.45 * u**3) * (1 + 1.35 * u**2) * spacing)
 
-    def add_nodes(state: tuple[Array, Moments]) -> tuple[Array, Moments]:
-        passes, moments = state
+    def add_nodes(state: tuple[Array, Moments, Array]) -> tuple[Array, Moments, Array]:
+        passes, moments, coarser = state
+        coarser = jnp.where(passes & (passes - 1) == 0, moments.totals / passes, coarser)
         values, slope = _from_line(centre + width * nodes[passes], support)
         log_density, scores = score_all(values, rows.x)
         mass = (
@@ -204,20 +207,28 @@ def _integrate(scorer: Scorer, rows: Rows, support: Array, extent: Array, size: 
             * width
             * node_weights[passes]
         )
-        return passes + 1, _add(moments, mass, scores, rows.weights)
+        return passes + 1, _add(moments, mass, scores, rows.weights), coarser
 
-    def unfinished(state: tuple[Array, Moments]) -> Array:
-        passes, moments = state
-        error = abs(moments.totals / passes - 1).max()
-        hopeless = (passes >= 8) & ~(error < 1e-2)
+    def unfinished(state: tuple[Array, Moments, Array]) -> Array:
+        passes, moments, coarser = state
+        totals = moments.totals / passes
+        error = abs(totals - 1).max()
+        is_wrong = ~_is_one(totals) & (abs(totals - coarser) < 1e-2 * abs(totals - 1))
+        hopeless = ((passes >= 8) & ~(error < 1e-2)) | (hasty & is_wrong.any())
         even_grid = (passes >= 2) & (passes & (passes - 1) == 0)
         return ~(even_grid & ((error < _TOTAL_TOLERANCE / 100) | hopeless)) & (
             passes < _MOST_PASSES
         )
 
-    passes, moments = lax.while_loop(unfinished, add_nodes, (jnp.array(0), _zero(rows, size)))
+    opening = jnp.array(0), _zero(rows, size), jnp.zeros_like(rows.weights)
+    passes, moments, _ = lax.while_loop(unfinished, add_nodes, opening)
     return jax.tree.map(lambda total: total / passes, moments)
 
 
-SUMMATION = Rule(_sum, ((0, np.inf), (1, np.inf)), integer=True)
-INTEGRATION = Rule(_integrate, ((0, 1), (0, np.inf), (-np.inf, np.inf)), integer=False)
+SUMMATION = Rule(_sum, ((0, np.inf, False), (1, np.inf, False)), integer=True)
+# Data on the whole line are often all positive, and a patient try of that support is the slowest.
+INTEGRATION = Rule(
+    _integrate,
+    ((0, 1, True), (0, np.inf, True), (-np.inf, np.inf, False), (0, 1, False), (0, np.inf, False)),
+    integer=False,
+)

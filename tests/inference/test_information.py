@@ -14,6 +14,7 @@ from tests.examples import (
     CENSORED,
     GAMMA,
     LIFETIMES,
+    NORMAL,
     SHAPE_AND_SCALE,
     censored_logpdf,
     weibull_sample,
@@ -38,6 +39,12 @@ def test_quadrature_finds_the_density_wherever_the_data_are(log_shape, log_rate,
     assert_allclose(
         jt.information(GAMMA, {"shape": shape, "rate": rate}, y, kind="expected"), exact, rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("loc", [0.5, 2.0, 5.0, 7.0])
+def test_positive_data_from_a_density_on_the_whole_line(loc):
+    expected = jt.information(NORMAL, {"loc": loc, "scale": 1.0}, LIFETIMES, kind="expected")
+    assert_allclose(expected, np.diag([50.0, 100.0]), rtol=1e-7, atol=1e-5)
 
 
 def test_quadrature_reaches_cauchy_tails():

@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint bench api
+.PHONY: demo test test-slow lint bench api
 
 demo: .venv/.core
 	$(BIN)/jaxtests run configs/quickstart.toml --out results/quickstart --overwrite
 
 test: .venv/.test
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.test
+	$(PYTEST) -m slow
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -31,11 +31,13 @@ def test_the_index_names_every_script_and_config():
     assert len(set(listed)) == len(listed)
 
 
+@pytest.mark.slow
 def test_each_writes_to_its_own_folder_and_nowhere_else(found, out):
     assert list(out.parent.iterdir()) == [out]
     assert {path.parent.name for path in out.glob("*/*") if path.stat().st_size} == set(found)
 
 
+@pytest.mark.slow
 def test_headline(found):
     rates, false_alarms = found["headline"]
     assert rates.set_index("test")["rate"]["lr"] == pytest.approx(0.0727, abs=4 * rates["se"].max())
@@ -44,18 +46,21 @@ def test_headline(found):
     assert 0 < false_alarms["mixture SPRT"] < 0.05
 
 
+@pytest.mark.slow
 def test_sizes(found):
     calibrated = found["sizes"].query("calibration == '99 refits'")
     assert len(calibrated) == 6
     assert np.all(abs(calibrated["rate"] - 0.05) < 4 * calibrated["se"])
 
 
+@pytest.mark.slow
 def test_classical(found):
     table = found["classical"]
     assert_allclose(table["lr"], table["lr_by_formula"])
     assert np.all((abs(table["bootstrap_p"] - table["classical_p"]) < 4 * table["se"])[:3])
 
 
+@pytest.mark.slow
 def test_counting(found):
     figures = found["counting"]
     # Li and Ma's (1983) statistic.
@@ -66,16 +71,19 @@ def test_counting(found):
     assert 4 < figures["limit"] < stats.gamma.ppf(0.95, 7) - 3
 
 
+@pytest.mark.slow
 def test_hauck_donner(found):
     assert found["hauck_donner"]["wald"].idxmax() == 91
     assert found["hauck_donner"]["lr"].is_monotonic_increasing
 
 
+@pytest.mark.slow
 def test_wrong_score(found):
     assert found["wrong_score"].failed == ["score statistic"]
     assert "0.128766, the score test 6.30997" in found["wrong_score"]["score statistic"].detail
 
 
+@pytest.mark.slow
 def test_scorecard(found, out):
     selected = str(found["scorecard"].selected)
     names = {name for name in [*scorecard.EDGES, *scorecard.FACTORS] if f"({name}," in selected}
@@ -86,6 +94,7 @@ def test_scorecard(found, out):
     assert abs(predicted.mean() - book.bad.mean()) < 4 * book.bad.sem()
 
 
+@pytest.mark.slow
 def test_cauchy_region(found):
     curves = found["cauchy_region"].set_index("location")
     assert curves.loc[1.0, "envelope"] == pytest.approx(0.129361, abs=1e-6)
@@ -93,12 +102,14 @@ def test_cauchy_region(found):
     assert np.all(curves["envelope"] >= curves["upper-tail test"])
 
 
+@pytest.mark.slow
 def test_two_sided(found):
     normal, uniform = found["two_sided"].values()
     assert all(normal.shortfall(test).max() > 0.12 for test in ("greater", "less", "two-sided"))
     assert uniform.shortfall("two-sided") == pytest.approx(0, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_classifiers(found):
     assert found["iris"].set_index("classifier").left_out["QDA"] == 4
     figures = found["ratio_roc"].set_index("score")
@@ -106,6 +117,7 @@ def test_classifiers(found):
     assert (abs(figures.auc - figures.exact_auc) < 4 * figures.se).all()
 
 
+@pytest.mark.slow
 def test_evidence(found):
     assert found["base_rate"].ppv == pytest.approx(0.01943463)
     assert found["lindley"].bf01[-1] == pytest.approx(135.335622)

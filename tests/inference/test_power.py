@@ -164,6 +164,7 @@ def peak():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.slow
 def test_memory_does_not_grow_with_replicates():
     script = _STUDY + "study(100_000); print(peak()); study(10_000_000); print(peak())"
     few, many = map(int, subprocess.check_output([sys.executable, "-c", script]).split())

@@ -99,6 +99,7 @@ def test_results_do_not_depend_on_tiling(monkeypatch):
     ],
     ids=["own, 1 df", "built-in, 2 df"],
 )
+@pytest.mark.slow
 def test_null_pvalues_are_uniform_at_large_n(model, truth, null):
     levels = np.array([0.01, 0.05, 0.25, 0.5, 0.75, 0.95])
     study = jt.power(model, truth=truth, null=null, n=2000, reps=4000, alpha=levels)

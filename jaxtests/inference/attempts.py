@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax import lax
 
+from jaxtests.base.data import numbers_per_row
 from jaxtests.base.engine import FEW, Call, Engine, Kernel, run_one
 from jaxtests.base.likelihood import likelihood_of
 from jaxtests.base.runtime import Array, Tree, namespace
@@ -25,8 +26,6 @@ Runner = Callable[[Kernel, Tree, Tree], Tree]
 #: Evaluations allowed for one fit. Lanes of a tile wait for each other, so they get fewer at first.
 PATIENT_PASSES = 200
 _QUICK_PASSES = 20
-# The work of fitting one row alone, outside a tile, in the engine's units.
-_WORK_PER_ROW = 8
 
 
 class Attempt(NamedTuple):
@@ -58,7 +57,7 @@ _RESCUES = (
 
 def run_single(kernel: Kernel, job: Job, lane: Lane) -> Tree:
     """Run a kernel on one data set until it has an answer or every attempt has failed."""
-    alone = functools.partial(run_one, work=_WORK_PER_ROW * working_rows(job, rows_of(job, lane).x))
+    alone = functools.partial(run_one, work=_work_alone(job, lane))
 
     def run(attempt: Attempt, _: np.ndarray, known: np.ndarray | None) -> Tree:
         results = _try(
@@ -68,6 +67,18 @@ def run_single(kernel: Kernel, job: Job, lane: Lane) -> Tree:
 
     results = _escalate(run, (_PATIENT, *_RESCUES), np.zeros(1, int))
     return _guarded(job, lane, jax.tree.map(lambda a: a[0], results))
+
+
+def _work_alone(job: Job, lane: Lane) -> int:
+    """About how much work one data set is outside a tile, in the engine's units."""
+    # One observation may be a whole series.
+    rows = max(working_rows(job, rows_of(job, lane).x), numbers_per_row(lane.y, 0))
+    return rows * (8 + job.problem.space.layout.size // 4) * _cost_of_starts(job)
+
+
+def _cost_of_starts(job: Job) -> int:
+    """A scattered start takes several times the passes of the usual one."""
+    return 1 if job.restarts is None else 4 * len(job.restarts.points)
 
 
 def run_traced(kernel: Kernel, job: Job, lane: Lane) -> Tree:
@@ -102,7 +113,7 @@ def run_round(
             hot = call.run_aside if attempt.rebased or attempt.every_information else call.run
             return _try(attempt, hot, call.run_aside, kernel, job, lanes(call), theirs)
 
-        return engine.map(work, chosen, attempt.passes // _QUICK_PASSES)
+        return engine.map(work, chosen, _cost_of_starts(job) * attempt.passes // _QUICK_PASSES)
 
     def check(call: Call) -> Array:
         theirs = results.theta[np.searchsorted(indices, call.indices)]

@@ -79,15 +79,28 @@ def kalman(y: Any, *, prior: Normal, sd: Any, drift: Any) -> Filtered:
     seen = ~np.isnan(y)
     noise = np.where(seen, noise, 1.0)
     noise = require("sd", noise, (noise > 1e-75) & (noise < 1e75), "positive, 1e-75 to 1e75") ** 2
-    series = [np.moveaxis(a, -1, 0) for a in (np.nan_to_num(y), seen / noise, step)]
-    mean, variance = (a[..., 0][()] for a in start)
-    history = np.empty((len(series[0]), 4, *np.shape(mean)))
-    for row, value, precision, moved in zip(history, *series, strict=True):
-        ahead, surprise = variance + moved, value - mean
-        variance = ahead / (1 + ahead * precision)
-        mean = mean + variance * precision * surprise
-        row[:] = mean, variance, ahead, surprise
-    mean, variance, ahead, surprise = np.moveaxis(history, 0, -1)
+    values, (first_mean, first_variance) = np.where(seen, y, 0.0), (a[..., :1] for a in start)
+    mean, variance = _filtered(first_mean, first_variance, values, seen / noise, step)
+    ahead = np.concatenate([first_variance, variance[..., :-1]], -1) + step
+    surprise = values - np.concatenate([first_mean, mean[..., :-1]], -1)
     logs = -(np.log(ahead + noise) + surprise**2 / (ahead + noise)) / 2 - HALF_LOG_TWO_PI
     marginal = prior.log_marginal + np.where(seen, logs, 0.0).sum(-1)
     return Filtered(y, mean, np.sqrt(variance), seen * variance / noise, marginal)
+
+
+def _filtered(*given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the first mean and variance, and each step's value, precision and drift's variance."""
+    # One series runs on Python's floats, which are several times as fast as NumPy's.
+    (mean,), (variance,), *series = (
+        np.ascontiguousarray(a).data if a.ndim == 1 else np.moveaxis(a, -1, 0) for a in given
+    )
+    means, variances = [], []
+    for value, precision, moved in zip(*series, strict=True):
+        ahead = variance + moved
+        variance = ahead / (1.0 + ahead * precision)
+        mean = mean + variance * precision * (value - mean)
+        means.append(mean)
+        variances.append(variance)
+    return np.moveaxis(np.array(means, float), 0, -1), np.moveaxis(
+        np.array(variances, float), 0, -1
+    )

@@ -43,7 +43,8 @@ class NaiveBayes(Tabular):
                     f"the column {name!r} has an {unknown('level', level, chances.index)} Fit on "
                     "a pandas Categorical that lists every level, or mark it as missing."
                 )
-            logs[known] += log_of(chances.to_numpy())[codes[known]]
+            # A missing value's code, -1, takes this last row.
+            logs += np.vstack([log_of(chances.to_numpy()), np.zeros(logs.shape[1])]).take(codes, 0)
         return self.prior.update(log_likelihood=logs)
 
     def predict(self, features: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 SPENDING = ("ld_obrien_fleming", "ld_pocock", "hsd")
 SHAPES = ("pocock", "obrien_fleming")
@@ -26,7 +26,7 @@ def spent(kind: str, total: float, information: np.ndarray, gamma: float | None)
     """How much of an error rate a spending function has used by each fraction of information."""
     t = np.minimum(information, 1.0)
     if kind == "ld_obrien_fleming":
-        return 2 * special.ndtr(special.ndtri(total / 2) / np.sqrt(t))
+        return 2 * scipy.special.ndtr(scipy.special.ndtri(total / 2) / np.sqrt(t))
     if kind == "ld_pocock":
         return total * np.log1p((math.e - 1) * t)
     return total * (np.expm1(-gamma * t) / math.expm1(-gamma) if gamma else t)
@@ -44,7 +44,7 @@ class Going(NamedTuple):
     def beyond(self, z: float, side: int) -> float:
         """The chance of reaching this look and being above `z`, or with `side=-1` below it."""
         ahead = self.scores + self.drift * self.gap - z * math.sqrt(self.time)
-        return float(self.mass @ special.ndtr(side * ahead / math.sqrt(self.gap)))
+        return float(self.mass @ scipy.special.ndtr(side * ahead / math.sqrt(self.gap)))
 
     def bound(self, chance: float, side: int) -> float:
         """The z for which `beyond` is `chance`; infinite if that is too little to represent."""
@@ -57,7 +57,7 @@ class Going(NamedTuple):
         def excess(z: float) -> float:
             return math.log(max(self.beyond(centre + side * z, side), 1e-305) / chance)
 
-        return centre + side * optimize.brentq(excess, -_FARTHEST, _FARTHEST, xtol=1e-12)
+        return centre + side * scipy.optimize.brentq(excess, -_FARTHEST, _FARTHEST, xtol=1e-12)
 
     def past(self, lower: float, upper: float, time: float) -> "Going":
         """Those that pass between these bounds, and reach the next look at `time`."""
@@ -126,9 +126,9 @@ def by_shape(information: np.ndarray, kind: str, level: float, sides: int) -> Co
     def course(constant: float) -> Course:
         return crossing(information, 0.0, mirrored(constant * shape, sides), constant * shape)
 
-    least, most = -special.ndtri([level, level / len(information)]) / shape[-1]
+    least, most = -scipy.special.ndtri([level, level / len(information)]) / shape[-1]
     return course(
-        optimize.brentq(
+        scipy.optimize.brentq(
             lambda c: math.log(course(c).above.sum() / level), least - 0.01, most + 0.01, xtol=1e-11
         )
     )
@@ -152,5 +152,7 @@ def drift_for(power: float, course: Callable[[float], Course], least: float) -> 
     while course(most).above.sum() < power:
         most *= 1.3
     return float(
-        optimize.brentq(lambda drift: course(drift).above.sum() - power, 0.0, most, xtol=1e-10)
+        scipy.optimize.brentq(
+            lambda drift: course(drift).above.sum() - power, 0.0, most, xtol=1e-10
+        )
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from jaxtests.base.rule import Decision, decide
 from jaxtests.sequential import boundaries, drawing
@@ -84,7 +84,7 @@ class GroupSequential(Tabular):
     @property
     def nominal_p(self) -> np.ndarray:
         """The ordinary p-value at or below which each look rejects."""
-        return self.plan.sides * special.ndtr(-self._null.upper)
+        return self.plan.sides * scipy.special.ndtr(-self._null.upper)
 
     @property
     def alpha_spent(self) -> np.ndarray:
@@ -160,7 +160,7 @@ class GroupSequential(Tabular):
 
     @property
     def _fixed_drift(self) -> float:
-        return float(-special.ndtri(self.plan.level) - special.ndtri(self.plan.beta))
+        return float(-scipy.special.ndtri(self.plan.level) - scipy.special.ndtri(self.plan.beta))
 
     @functools.cached_property
     def _null(self) -> Course:

@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 .PHONY: demo test test-slow lint bench api
 
 demo: .venv/.core
-	$(BIN)/jaxtests run configs/quickstart.toml --out results/quickstart --overwrite
+	$(BIN)/jaxtests run configs/quickstart.toml --out results/quickstart
 
 test: .venv/.test
 	$(PYTEST) -m "not slow"

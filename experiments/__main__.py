@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import time
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ def run_script(name: str, out: Path, quick: bool) -> Any:
 
 def run_config(name: str, out: Path, quick: bool) -> None:
     arguments = ["run", str(CONFIGS[name]), "--out", str(out)]
-    if quick and "reps" in tomllib.loads(CONFIGS[name].read_text()):
+    if quick:
         arguments += ["--set", f"reps={QUICK_REPS}"]
     if status := app(arguments, standalone_mode=False):
         raise SystemExit(status)

@@ -32,6 +32,8 @@ from jaxtests.support.errors import (
 
 if TYPE_CHECKING:
     from jaxtests import bayes, classify, decision, optimal, sequential
+    from jaxtests.front.sweeps.calls import read_sweep, replay, sweep
+    from jaxtests.front.sweeps.replays import Replay
     from jaxtests.regression.designs import Design, design
     from jaxtests.regression.fits import GlmFit
     from jaxtests.regression.fitting import glm, score_scan
@@ -60,6 +62,7 @@ __all__ = [
     "Power",
     "Profile",
     "Rate",
+    "Replay",
     "SampleSize",
     "Scorecard",
     "Selection",
@@ -87,7 +90,9 @@ __all__ = [
     "optimal",
     "positive",
     "power",
+    "read_sweep",
     "real",
+    "replay",
     "sample_size",
     "samplers",
     "score_scan",
@@ -95,6 +100,7 @@ __all__ = [
     "sequential",
     "simplex",
     "stepwise",
+    "sweep",
     "trinity",
     "wald_test",
 ]
@@ -106,6 +112,8 @@ _ON_FIRST_USE = {
     **dict.fromkeys(["NestedTest", "anova"], "regression.nesting"),
     **dict.fromkeys(["Selection", "stepwise"], "regression.selection"),
     "GlmFit": "regression.fits",
+    **dict.fromkeys(["read_sweep", "replay", "sweep"], "front.sweeps.calls"),
+    "Replay": "front.sweeps.replays",
     "Scorecard": "regression.scorecards",
 }
 _SUBPACKAGES = ("bayes", "classify", "decision", "optimal", "sequential")

@@ -1,4 +1,4 @@
-from jaxtests.front.cli import main
+from jaxtests.front.cli import start
 
 if __name__ == "__main__":
-    main()
+    start()

@@ -10,7 +10,8 @@ from tests.examples import LOGISTIC, logistic_data
 PUBLIC = {
     "jaxtests": """
         Bootstrap Checks Design Fit FitError GlmFit HypothesisTest InputError Interval JaxtestsError
-        JaxtestsWarning Model ModelError NestedTest Parameter Power Profile Rate SampleSize
+        JaxtestsWarning Model ModelError NestedTest Parameter Power Profile Rate Replay
+        SampleSize read_sweep replay sweep
         Scorecard Selection SeparationError Status Support Trinity anova assert_correct
         asymptotic_power bayes check classify decision design fit glm grouped information interval
         k_sample lr_test models nonnegative optimal positive power real sample_size samplers

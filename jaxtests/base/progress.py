@@ -12,8 +12,8 @@ _QUIET_SECONDS = 2.0
 class Progress:
     """By default it is shown in a terminal or a notebook."""
 
-    def __init__(self, count: int, wanted: bool | None = None) -> None:
-        self.count = count
+    def __init__(self, count: int, wanted: bool | None = None, unit: str = "replicates") -> None:
+        self.count, self._unit = count, unit
         self._wanted = (
             sys.stderr.isatty() or "ipykernel" in sys.modules if wanted is None else wanted
         )
@@ -27,8 +27,8 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
-    def reach(self, replicates: int) -> None:
-        self._reached = max(self._reached, replicates)
+    def reach(self, count: int) -> None:
+        self._reached = max(self._reached, count)
         if self._show is not None:
             self._show()
         elif (
@@ -42,6 +42,6 @@ class Progress:
             console = rich.console.Console(stderr=True)
             bar = self._exits.enter_context(rich.progress.Progress(console=console, transient=True))
             task = bar.add_task(
-                f"{self.count:,} replicates", total=self.count, completed=self._reached
+                f"{self.count:,} {self._unit}", total=self.count, completed=self._reached
             )
             self._show = lambda: bar.update(task, completed=self._reached)

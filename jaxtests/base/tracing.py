@@ -128,11 +128,11 @@ def _fingerprint(jaxpr: Any, rules: list[str]) -> Hashable:
     numbers = {var: i for i, var in enumerate([*jaxpr.constvars, *jaxpr.invars])}
 
     def name(atom: Any) -> Hashable:
-        return _contents(atom.val) if isinstance(atom, core.Literal) else numbers[atom]
+        return contents(atom.val) if isinstance(atom, core.Literal) else numbers[atom]
 
     def setting(value: Any) -> Hashable:
         if isinstance(value, core.ClosedJaxpr):
-            return _fingerprint(value.jaxpr, rules), tuple(map(_contents, value.consts))
+            return _fingerprint(value.jaxpr, rules), tuple(map(contents, value.consts))
         if isinstance(value, core.Jaxpr):
             return _fingerprint(value, rules)
         if isinstance(value, tuple | list):
@@ -151,7 +151,7 @@ def _fingerprint(jaxpr: Any, rules: list[str]) -> Hashable:
     return (*parts, tuple(map(name, jaxpr.outvars)))
 
 
-def _contents(value: Array) -> Hashable:
+def contents(value: Array) -> Hashable:
     if jnp.issubdtype(getattr(value, "dtype", np.float64), jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     array = np.asarray(value)

@@ -1,15 +1,22 @@
 """The `jaxtests` command."""
 
+import contextlib
+import platform
 import sys
 from pathlib import Path
 from typing import Annotated
 
+import jax
+import platformdirs
 import typer
 
 from jaxtests import __version__
 from jaxtests.front.commands import add_commands
+from jaxtests.front.sweeps import commands as sweeps
 from jaxtests.support.errors import JaxtestsError
 from jaxtests.support.tables import printable
+
+_CACHE_BYTES = 2**29
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -29,27 +36,8 @@ def _options(
     """Likelihood-ratio, score and Wald tests, and their true error rates."""
 
 
-@app.command()
-def run(
-    config: Annotated[
-        Path, typer.Argument(help="A TOML file: the kind of study, the model and the grid.")
-    ],
-    out: Annotated[
-        Path, typer.Option(help="The folder for results.csv, results.parquet and report.html.")
-    ],
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace results that another config wrote there.")
-    ] = False,
-) -> None:
-    """Run a study over a grid: the size and power of tests, or of stopping rules."""
-    # Imported here so that --help does not wait for pandas and matplotlib.
-    from jaxtests.front import output, sweep
-
-    plan = sweep.plan(config)
-    output.claim(out, plan, overwrite=overwrite)
-    results = sweep.run(plan)
-    print(output.write(out, plan, results).text(most=None))
-    print(f"Wrote {', '.join(output.FILES)} in {out}")
+for _command in sweeps.COMMANDS:
+    app.command()(_command)
 
 
 @app.command()
@@ -77,3 +65,18 @@ def main() -> None:
     except (JaxtestsError, OSError) as error:
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(2)
+
+
+def start() -> None:
+    """The command as a process of its own, which keeps compiled code for the next."""
+    settings = jax.config.values
+    if settings["jax_enable_compilation_cache"] and not settings["jax_compilation_cache_dir"]:
+        # Whoever can write there can run code here. Machines that share a home may differ in CPU.
+        folder = platformdirs.user_cache_path("jaxtests") / platform.node()
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.chmod(0o700)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    main()

@@ -1,59 +1,14 @@
-"""The schema of a study's TOML file, and its reading."""
+"""Reading a TOML file against a schema, with messages that name the key at fault."""
 
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import pydantic
 
 from jaxtests.support.errors import InputError, unknown
 
 Schema = TypeVar("Schema", bound=pydantic.BaseModel)
-
-
-def as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-class _Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
-
-
-class ModelSection(_Section):
-    #: A built-in model, or with `file`, the variable in that file that holds a `Model`.
-    name: str
-    file: Path | None = None
-    #: Arguments of the built-in model, or of a function in `file` that returns a `Model`.
-    args: dict[str, Any] = {}
-
-
-class CovariatesSection(_Section):
-    #: By default, the model's file.
-    file: Path | None = None
-    #: A function from a key to one row, drawn afresh for each replicate.
-    sampler: str | None = None
-    #: A function from n to a fixed design.
-    design: str | None = None
-
-
-class Config(_Section):
-    """The keys that every kind of study has."""
-
-    kind: str = "power"
-    title: str | None = None
-    reps: Any = 10_000
-    seed: int = 0
-    model: ModelSection
-    covariates: CovariatesSection | None = None
-    truth: dict[str, Any] = {}
-    settings: dict[str, Any] = {}
-    grid: dict[str, Any]
-
-
-_SECTIONS: dict[str | int, type[_Section]] = {
-    "model": ModelSection,
-    "covariates": CovariatesSection,
-}
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], str]:
@@ -76,12 +31,14 @@ def validated(schema: type[Schema], content: dict[str, Any]) -> Schema:
         raise InputError("\n".join(_describe(fault, schema) for fault in faults)) from None
 
 
-def _describe(fault: Any, schema: type[pydantic.BaseModel]) -> str:
+def _describe(fault: Any, schema: Any) -> str:
     *section, last = fault["loc"]
     key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
     if fault["type"] == "extra_forbidden":
-        fields = (_SECTIONS[section[0]] if section else schema).model_fields
-        return f"{key}: {unknown('key', last, fields)}"
+        if section:
+            declared = schema.model_fields[section[0]].annotation
+            schema = (get_args(declared) or [declared])[0]
+        return f"{key}: {unknown('key', last, schema.model_fields)}"
     if fault["type"] == "missing":
         return f"{key}: this key is required."
     if fault["type"] in ("model_type", "dict_type"):

@@ -1,4 +1,4 @@
-"""The model, covariates and rules that a config names, built in or from the user's files."""
+"""The models, rules and functions in users' Python files."""
 
 import inspect
 import runpy
@@ -8,46 +8,32 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from jaxtests import models
 from jaxtests.base.model import Model
 from jaxtests.base.rule import Rule
-from jaxtests.front.config import Config
 from jaxtests.support.errors import InputError, unknown
 
 T = TypeVar("T")
 
+# The folders that the latest loader put on Python's path.
+_IMPORTABLE: list[Path] = []
+
 
 class Loader:
-    """Runs each file that a config names once. Paths are relative to the config's folder."""
+    """Runs each file once. Paths are relative to `folder`, after any `relocate`."""
 
-    def __init__(self, folder: Path, config: Config | None = None) -> None:
-        self._config, self._folder = config, folder
+    def __init__(self, folder: Path, relocate: Callable[[Path], Path] = Path) -> None:
+        self._folder, self._relocate = folder, relocate
         self._variables: dict[Path, dict[str, Any]] = {}
 
-    def sources(self) -> dict[str, str]:
-        """The text of each file that was run, by its name in the config, and of its neighbours
-        that were imported."""
+    def locate(self, file: Path) -> Path:
+        return self._folder / self._relocate(file)
+
+    def sources(self) -> dict[str, bytes]:
+        """Each file that was run, by its name in the config, and the neighbours it imported."""
         files = list(self._variables)
         for folder in dict.fromkeys(file.parent for file in self._variables):
-            files += [folder / path for path in _imported_from((self._folder / folder).resolve())]
-        return {
-            file.as_posix(): (self._folder / file).read_text("utf-8-sig", "replace")
-            for file in files
-        }
-
-    def model(self) -> Model:
-        assert self._config is not None
-        section = self._config.model
-        if section.file is not None:
-            found = self.find("model.file", "model.name", section.file, section.name)
-        elif section.name in models.__all__:
-            found = getattr(models, section.name)
-        else:
-            raise InputError(
-                f"model.name: {unknown('built-in model', section.name, models.__all__)} "
-                "For a model of your own, give model.file too."
-            )
-        return self.made(Model, found, section.name, "model.args", section.args)
+            files += [folder / path for path in _imported_from(self.locate(folder)).values()]
+        return {file.as_posix(): self.locate(file).read_bytes() for file in files}
 
     @staticmethod
     def made(kind: type[T], found: Any, name: str, key: str, arguments: dict[str, Any]) -> T:
@@ -60,41 +46,34 @@ class Loader:
             if all(parameter.kind != parameter.VAR_KEYWORD for parameter in accepted.values()):
                 for other in arguments.keys() - accepted:
                     raise InputError(f"{key}.{other}: {unknown('argument', other, accepted)}")
-            found = _call(key, found, **arguments)
+            found = call_users(key, found, **arguments)
         if not isinstance(found, kind):
             raise InputError(f"{name} must be a {what}, or return one.")
         return found
-
-    def covariates(self) -> Callable[[int], Any]:
-        """A function from n to what `power` takes as `x`."""
-        assert self._config is not None
-        section = self._config.covariates
-        if section is None:
-            return lambda _: None
-        file = section.file or self._config.model.file
-        if file is None or (section.sampler is None) == (section.design is None):
-            raise InputError("covariates: give a file, and either a sampler or a design in it.")
-        if section.design is not None:
-            design = self.find("covariates.file", "covariates.design", file, section.design)
-            return lambda n: _call("covariates.design", design, n)
-        sampler = self.find("covariates.file", "covariates.sampler", file, str(section.sampler))
-        return lambda _: sampler
 
     def variables(self, file: Path) -> dict[str, Any]:
         """Those of a file that has been run."""
         return self._variables[file]
 
-    def find(self, file_key: str, key: str, file: Path, name: str) -> Any:
-        path = self._folder / file
+    def find(self, file_key: str, key: str, file: Path | None, name: Any) -> Any:
+        """The variable `name` of a file. A caller in Python may pass the thing itself."""
+        if not isinstance(name, str):
+            return name
+        if file is None:
+            raise InputError(f"{file_key}: give the Python file that defines {name}.")
+        path = self.locate(file)
         if file not in self._variables:
             if not path.is_file():
                 nearby = [other.name for other in sorted(path.parent.glob("*.py"))]
                 raise InputError(
                     f"{file_key}: in {path.parent}, {unknown('file', path.name, nearby)}"
                 )
+            if not self._variables:
+                _forget_earlier_files()
             # As when Python runs a script, the file can import its neighbours.
-            sys.path.insert(0, str(path.parent))
-            self._variables[file] = _call(file_key, runpy.run_path, str(path))
+            _IMPORTABLE.append(path.parent.resolve())
+            sys.path.insert(0, str(_IMPORTABLE[-1]))
+            self._variables[file] = call_users(file_key, runpy.run_path, str(path))
         usable = {
             variable: value
             for variable, value in self._variables[file].items()
@@ -108,22 +87,32 @@ class Loader:
         return usable[name]
 
 
-def _imported_from(folder: Path) -> list[Path]:
+def _forget_earlier_files() -> None:
+    """Another study's neighbours may have the same names, and these may have been edited."""
+    while _IMPORTABLE:
+        folder = _IMPORTABLE.pop()
+        if str(folder) in sys.path:
+            sys.path.remove(str(folder))
+        # The caller's own imports from there are left alone.
+        if folder not in [Path(entry).resolve() for entry in sys.path]:
+            for name in _imported_from(folder):
+                del sys.modules[name]
+
+
+def _imported_from(folder: Path) -> dict[str, Path]:
     """The modules that Python found because `folder` is on its path, other than this package."""
-    found = []
+    found, folder = {}, folder.resolve()
+    nearby = {path.name.removesuffix(".py") for path in folder.glob("*")} - {"jaxtests"}
     for name, module in sorted(sys.modules.copy().items()):
-        path, top = (
-            Path(getattr(module, "__dict__", {}).get("__file__") or "").resolve(),
-            name.partition(".")[0],
-        )
-        if top != "jaxtests" and (
-            path == folder / f"{top}.py" or path.is_relative_to(folder / top)
-        ):
-            found += [path.relative_to(folder)] * (path.suffix == ".py")
+        if (top := name.partition(".")[0]) in nearby:
+            path = Path(getattr(module, "__dict__", {}).get("__file__") or "").resolve()
+            is_here = path == folder / f"{top}.py" or path.is_relative_to(folder / top)
+            if is_here and path.suffix == ".py":
+                found[name] = path.relative_to(folder)
     return found
 
 
-def _call(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call_users(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call the user's code. Report its failure under the config's key, with the line at fault."""
     try:
         return function(*args, **kwargs)

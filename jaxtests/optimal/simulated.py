@@ -141,10 +141,13 @@ class Simulated(Tabular):
         return rates, np.maximum(above + self.gamma**2 * at - rates**2, 0.0) / self.reps
 
 
+def fewest_replicates(alpha: float) -> int:
+    return math.ceil(_FEWEST_IN_TAIL / min(alpha, 1 - alpha) * (1 - 1e-12))
+
+
 def replicates_for(alpha: float, reps: int) -> int:
     reps = whole_number("reps", reps, 1, MOST_REPLICATES)
-    tail = min(alpha, 1 - alpha)
-    needed = math.ceil(_FEWEST_IN_TAIL / tail * (1 - 1e-12))
+    needed = fewest_replicates(alpha)
     if needed > MOST_REPLICATES:
         raise InputError(f"alpha = {alpha:g} is too far out to simulate; use an exact test.")
     if reps < needed:

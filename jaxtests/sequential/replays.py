@@ -22,8 +22,8 @@ _STRETCH = 4096
 class KeptPaths(Tabular):
     """The first paths of a simulation: each one's `n`, `decision` and last `statistic`."""
 
-    def __init__(self, rule: Rule, walk: Walk, endings: Endings) -> None:
-        self.rule, self._walk = rule, walk
+    def __init__(self, rule: Rule, walk: Walk, endings: Endings, first: int = 0) -> None:
+        self.rule, self._walk, self._first = rule, walk, first
         self.n, self.statistic = endings.n.astype(np.int64), endings.statistic
         self.decision = np.array([str(decision) for decision in Decision])[endings.decision]
 
@@ -52,7 +52,7 @@ class KeptPaths(Tabular):
 
     def _drawn(self, index: int) -> Observation:
         index = whole_number("index", index, 0, len(self) - 1)
-        return replay(self._walk.source, index, int(self.n[index]))
+        return replay(self._walk.source, self._first + index, int(self.n[index]))
 
     def table(self) -> Table:
         columns = {"n": self.n, "decision": self.decision, "statistic": self.statistic}

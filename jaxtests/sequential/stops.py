@@ -1,5 +1,7 @@
 """When and how paths stopped: a distribution over decisions and sample sizes, of bounded size."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxtests.base.rule import Decision
@@ -17,6 +19,14 @@ class Stops:
         self._size = 0
         #: The sum of the overshoots and of their squares, for rejections and for acceptances.
         self.overshoots = np.zeros((2, 2))
+
+    @staticmethod
+    def of(entries: Any, overshoots: Any) -> "Stops":
+        """From the `entries` and `overshoots` of another."""
+        stops = Stops()
+        stops._append(np.array(entries, float))
+        stops.overshoots += overshoots
+        return stops
 
     def add(self, n: np.ndarray, mass: np.ndarray) -> None:
         """`mass[i, decision]` stopped at `n[i]`."""

@@ -67,12 +67,20 @@ def titled(ax: Any, xlabel: str, ylabel: str, **legend: Any) -> Any:
 
 
 def banded(
-    ax: Any, x: Any, y: Any, se: Any, most: float, colour: str, name: str, marker: str | None
+    ax: Any,
+    x: Any,
+    y: Any,
+    se: Any,
+    most: float,
+    colour: str,
+    name: str,
+    marker: str | None,
+    least: float = 0,
 ) -> None:
-    """A curve that lies between 0 and `most`, with its 95% Monte Carlo band."""
+    """A curve that lies between `least` and `most`, with its 95% Monte Carlo band."""
     ax.plot(x, y, color=colour, marker=marker, markersize=4, linewidth=1.4, label=name)
     if len(x) > 1:
-        low, high = np.maximum(y - _Z * se, 0), np.minimum(y + _Z * se, most)
+        low, high = np.maximum(y - _Z * se, least), np.minimum(y + _Z * se, most)
         ax.fill_between(x, low, high, color=colour, alpha=0.22, linewidth=0)
     else:
         ax.errorbar(x, y, _Z * se, color=colour, capsize=3)

@@ -145,3 +145,23 @@ def test_gpu_paths_equal_cpu(rule, model, truth):
     gpu, cpu = on_both(lambda: seq.simulate(rule, model, truth=truth, reps=20_000, keep=True))
     assert list(gpu.paths.n) == list(cpu.paths.n)
     assert_allclose(gpu.to_frame(), cpu.to_frame(), rtol=1e-9)
+
+
+def test_work_that_does_not_fit_is_cut_down(monkeypatch):
+    def studies():
+        rates = jt.power(COIN, truth={"p": 0.3}, null={"p": 0.5}, n=20, reps=600)
+        return rates.lr.rate, seq.simulate(INSPECTION, COIN, truth={"p": 0.1}, reps=600).asn
+
+    def cramped(run, size):
+        def within(*arguments):
+            if size(*arguments):
+                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+            return run(*arguments)
+
+        return within
+
+    expected = studies()
+    monkeypatch.setattr(engine.Call, "run", cramped(engine.Call.run, lambda c, *_: c.width > 64))
+    start = cramped(lanes._HostLanes.__init__, lambda *arguments: arguments[-1] > 512)
+    monkeypatch.setattr(lanes._HostLanes, "__init__", start)
+    assert studies() == expected

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from jaxtests import sequential as seq
-from jaxtests.front import sweep, watching
+from jaxtests.front import watching
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 CONFIG = (CONFIGS / "monitors/checkout.toml").read_text()
@@ -132,13 +132,13 @@ def test_the_inspection_study(command):
 
 
 def test_the_peeking_study_keeps_names_as_text(command):
-    assert len(sweep.plan(CONFIGS / "peeking.toml").plan.cells) == 32
     text = (CONFIGS / "peeking.toml").read_text().replace("20_000", "1000")
     Path("study.toml").write_text(text.replace("z test every 100", "=<b>$x_$"))
     assert command("run", "study.toml", "--out", "out")[0] == 0
     first = pd.read_csv("out/results.csv").iloc[0]
     assert first["rule"] == "'=<b>$x_$"
     assert first["reject_rate"] == pytest.approx(0.3736, abs=4 * first["reject_se"])
+    assert first["size_flag"] == "high"
     assert "<b>" not in Path("out/report.html").read_text()
     Path("study.toml").write_text(text.replace("tau", "tao"))
     assert (

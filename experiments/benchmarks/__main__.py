@@ -22,7 +22,9 @@ GROUPS = [
     "optimal",
     "classification",
     "evidence",
+    "sweeps",
     "commands",
+    "gpu",
 ]
 _ROW_SECONDS = 300
 
@@ -53,7 +55,9 @@ def main() -> None:
     for wanted in options.only or ():
         if not any(_is_under(name, wanted) for name in order):
             parser.error(f"no row is under {wanted!r}; --list names them")
-    chosen = [n for n in order if any(_is_under(n, wanted) for wanted in options.only or GROUPS)]
+    # The rows for a GPU run only when they are asked for, and fail without one.
+    asked = options.only or [group for group in GROUPS if group != "gpu"]
+    chosen = [name for name in order if any(_is_under(name, wanted) for wanted in asked)]
     if options.quick:
         smallest = {name.rpartition(".")[0]: name for name in reversed(chosen)}
         chosen = [name for name in chosen if name in smallest.values()]

@@ -1,54 +1,68 @@
-"""The same calls on a GPU and on all the CPU cores of its machine, sized to fill the card."""
+"""The same calls on the GPUs and on all the CPU cores of their machine, sized to fill a card."""
 
 from collections.abc import Callable
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 import jaxtests as jt
-from experiments.benchmarks import paths
-from experiments.benchmarks.logistic_batch import simulate
-from experiments.benchmarks.timing import Contender, race
-from experiments.benchmarks.weibull import model as weibull
+from experiments.benchmarks import logistic_batch, paths, weibull
+from experiments.benchmarks.rows import Contenders, Ours, Peer, rows
+
+SLOPE, EXPONENTIAL = {"beta": {4: 0.0}}, {"shape": 1.0}
 
 
-def _against_cpu(title: str, run: Callable[[], np.ndarray], target: float | None = 20) -> None:
-    def on_cpu() -> np.ndarray:
-        with jax.default_device(jax.devices("cpu")[0]):
+def against_cpu(title: str, run: Callable[[], ArrayLike]) -> Contenders:
+    """Both sides make the same draws, so even their simulations agree to rounding."""
+
+    def on(platform: str) -> ArrayLike:
+        with jax.default_device(platform):
             return run()
 
-    race(title, Contender("GPU", run), [Contender("CPU cores", on_cpu, target)], turns=3)
+    yield Ours(f"GPU: {title}", lambda: on("gpu"))
+    yield Peer("CPU cores", lambda: on("cpu"), target=20)
 
 
-def _rejections(model: jt.Model, reps: int, **study: object) -> np.ndarray:
-    return np.broadcast_to(jt.power(model, reps=reps, **study).lr.rate, reps)
+@rows(large=2**27)
+def sprt(reps: int) -> Contenders:
+    return against_cpu(f"Bernoulli SPRT, {reps:,} paths", lambda: paths.sprt(reps))
 
 
-def main() -> None:
-    if jax.default_backend() != "gpu":
-        print("\ngpu: skipped, as JAX sees no GPU")
-        return
-    _against_cpu("SPRT: 134,217,728 Bernoulli paths", lambda: paths.sprt(2**27))
-    _against_cpu("mixture SPRT: 1,048,576 normal paths of 10,000", lambda: paths.mixture(2**20))
-    ys, xs = simulate(2**18, 200)
-    logistic, slope = jt.models.logistic(), {"beta": {4: 0.0}}
-    _against_cpu(
-        "logistic batch from host arrays: 262,144 data sets, n = 200",
-        lambda: jt.trinity(logistic, ys, xs, null=slope, batched=True).lr.statistic,
+@rows(large=2**20)
+def mixture(reps: int) -> Contenders:
+    return against_cpu(f"normal `msprt`, {reps:,} paths of 10,000", lambda: paths.mixture(reps))
+
+
+@rows(large=2**18)
+def logistic(sets: int) -> Contenders:
+    ys, xs = logistic_batch.simulate(sets, 200)
+    title = f"three logistic tests, {sets:,} data sets of 200 in host arrays"
+    return against_cpu(title, lambda: logistic_batch.ours(ys, xs))
+
+
+@rows(large=2**21)
+def logistic_power(reps: int) -> Contenders:
+    given = {"truth": {"beta": logistic_batch.BETA}, "x": logistic_batch.simulate(1, 200)[1][0]}
+    return against_cpu(
+        f"logistic `power`, {reps:,} replicates of 200",
+        lambda: jt.power(jt.models.logistic(), null=SLOPE, reps=reps, **given).lr.rate,
     )
-    truth = {"beta": np.array([-0.3, 0.5, -0.5, 0.25, 0.1])}
-    _against_cpu(
-        "logistic power: 2,097,152 replicates, n = 200",
-        lambda: _rejections(logistic, 2**21, truth=truth, null=slope, n=200, x=xs[0]),
+
+
+@rows(large=2**21)
+def own(sets: int) -> Contenders:
+    lifetimes = 2.0 * np.random.default_rng(0).weibull(1.3, size=(sets, 50))
+    return against_cpu(
+        f"`lr_test`, own Weibull, {sets:,} data sets of 50 in host arrays",
+        lambda: jt.lr_test(weibull.model, lifetimes, null=EXPONENTIAL, batched=True).statistic,
     )
-    lifetimes = 2.0 * np.random.default_rng(0).weibull(1.3, size=(2**21, 50))
-    _against_cpu(
-        "own likelihood from host arrays: 2,097,152 Weibull data sets, n = 50",
-        lambda: jt.lr_test(weibull, lifetimes, null={"shape": 1.0}, batched=True).statistic,
-    )
-    _against_cpu(
-        "own likelihood power: 2,097,152 replicates, n = 50",
-        lambda: _rejections(
-            weibull, 2**21, truth={"shape": 1.3, "scale": 2.0}, null={"shape": 1.0}, n=50
-        ),
+
+
+@rows(large=2**21)
+def own_power(reps: int) -> Contenders:
+    truth = {"shape": 1.3, "scale": 2.0}
+    return against_cpu(
+        f"own Weibull `power`, {reps:,} replicates of 50",
+        lambda: jt.power(weibull.model, truth=truth, null=EXPONENTIAL, n=50, reps=reps).lr.rate,
     )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from experiments.benchmarks.processes import Command
-from experiments.benchmarks.rows import Contenders, Ours, Peer
+from experiments.benchmarks.rows import CLEANUP, Contenders, Ours, Peer
 
 #: Turns go on until there are so many or they have taken so many seconds; a target earns more.
 _USUAL, _WITH_TARGET, _QUICK = (3, 1.5), (9, 5.0), (1, 0.0)
@@ -39,7 +39,7 @@ class Measurement(NamedTuple):
 
 
 def measure(feature: Callable[[], Contenders], *, quick: bool = False) -> Measurement:
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), CLEANUP:
         contenders = feature()
         ours = next(contenders)
         assert isinstance(ours, Ours)

@@ -15,6 +15,7 @@ In `classification.py`, that makes the rows `classification.auc.small` and `.lar
 process of its own, in an empty working folder. `--quick` runs only a feature's first size.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -48,6 +49,9 @@ class Peer(NamedTuple):
 
 
 Contenders = Iterator[Ours | Peer]
+
+#: For what must last until a row has been timed, such as a cluster.
+CLEANUP = contextlib.ExitStack()
 
 #: By name, in the order of their declaration.
 ROWS: dict[str, Callable[[], Contenders]] = {}

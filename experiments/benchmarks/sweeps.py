@@ -41,14 +41,15 @@ def cluster(cores: list[int]) -> Iterator[Any]:
     """A scheduler on loopback, and a worker bound to each of these cores."""
     import distributed
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
+    options["scheduler_kwargs"] = {"dashboard": False}
     with contextlib.ExitStack() as exits:
         local = exits.enter_context(distributed.LocalCluster(n_workers=0, **options))
         client = exits.enter_context(distributed.Client(local, set_as_default=False))
         for core in cores:
             command = ["taskset", "-c", str(core), sys.executable, "-m", "dask", "worker"]
             command += [local.scheduler_address, "--host", "127.0.0.1", "--nthreads", "1"]
-            command += ["--no-nanny", "--no-dashboard"]
+            command += ["--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             worker = exits.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             exits.callback(worker.kill)
         client.wait_for_workers(len(cores))

@@ -17,13 +17,21 @@ from tests.front.sweeps.studies import CONFIGS, SMALL, assert_same, pieces, writ
 
 @pytest.fixture(scope="module")
 def cluster(spawn, tmp_path_factory):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
+    options["scheduler_kwargs"] = {"dashboard": False}
     with (
         distributed.LocalCluster(n_workers=0, **options) as local,
         distributed.Client(local, set_as_default=False) as client,
     ):
         arguments = ["-m", "dask", "worker", local.scheduler_address, "--host", "127.0.0.1"]
-        arguments += ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        arguments += [
+            "--nthreads",
+            "1",
+            "--no-nanny",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        ]
         workers = [spawn(*arguments, cwd=tmp_path_factory.mktemp("worker")) for _ in range(2)]
         client.wait_for_workers(2, timeout=300)
         yield client, workers

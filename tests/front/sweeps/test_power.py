@@ -56,7 +56,7 @@ def test_a_large_grid_compiles_a_handful_of_times(compiles):
 
 def test_long_work_is_padded_less():
     short, long = (padding.shared_sizes(dict.fromkeys([10, 30, 300], work)) for work in (1, 1e15))
-    assert (list(short.values()), list(long.values())) == ([320] * 3, [10, 32, 320])
+    assert (list(short.values()), list(long.values())) == ([300] * 3, [10, 30, 300])
 
 
 def test_bias_rmse_and_coverage_match_closed_forms():

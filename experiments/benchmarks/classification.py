@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from experiments.benchmarks.rows import Contenders, Ours, Peer, rows
-from jaxtests.classify import LDA, QDA, compare_auc, roc
+from jaxtests.classify import LDA, QDA, compare_auc, population_roc, roc
 
 
 def _classes(n: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,6 +41,14 @@ def compare(n: int) -> Contenders:
     labels, scores = _scores(n)
     other = scores + np.random.default_rng(1).normal(size=n)
     yield Ours(f"`compare_auc`, {n:,} pairs", lambda: compare_auc(labels, scores, other).statistic)
+
+
+@rows(small=2.0)
+def population(sd: float) -> Contenders:
+    from scipy import stats
+
+    laws = stats.norm(0, 1), stats.norm(1, sd)
+    yield Ours("`population_roc` of two normal laws", lambda: population_roc(*laws).auc)
 
 
 @rows(small=(150, 4), large=(10**6, 50))

@@ -159,12 +159,28 @@ def intervals(n: int) -> Contenders:
     yield Ours(f"`fit`, `information` and profile `confint`, own Weibull, n = {n:,}", ours)
 
 
-@rows(small=30)
+@rows(small=30, large=100_000)
 def function_null(n: int) -> Contenders:
     y, model = np.random.default_rng(0).gamma(2.0, size=n), jt.models.gamma()
     yield Ours(
         f"`trinity` of a gamma's mean, a null given as a function, n = {n:,}",
         lambda: jt.trinity(model, y, null=lambda p: p["shape"] / p["rate"] - 2).lr.statistic,
+    )
+
+
+@rows(small=200, large=100_000)
+def clusters(n: int) -> Contenders:
+    ((y,), (x,)), groups = logistic_batch.simulate(1, n), np.arange(n) // 10
+    yield Ours(
+        f"`fit` with `clusters`, built-in logistic, {n:,} x 5",
+        lambda: jt.fit(jt.models.logistic(), y, x, clusters=groups).se["beta"],
+    )
+    import statsmodels.api as sm
+
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}, "disp": 0}
+    # It corrects for the number of coefficients too.
+    yield Peer(
+        "statsmodels", lambda: sm.Logit(y, x).fit(**options).bse * ((n - 5) / (n - 1)) ** 0.5
     )
 
 

@@ -66,7 +66,7 @@ def heavy_tail(reps: int, horizon: int) -> Contenders:
     yield Peer("Numba", lambda: kernels.threaded(kernels.walk, reps, horizon), tolerance=0.03)
 
 
-@rows(small=(200, 1000), large=(1000, 20_000))
+@rows(small=(200, 1000), large=(2048, 3000))
 def other_rules(reps: int, horizon: int) -> Contenders:
     coin, normal = jt.models.bernoulli(), jt.models.normal(sd=1.0)
     studies = [
@@ -118,7 +118,7 @@ def exact_sprt(effect: float) -> Contenders:
     )
 
 
-@rows(small=0.15)
+@rows(small=0.15, large=0.09)
 def tune(p1: float) -> Contenders:
     rule = seq.sprt(jt.models.bernoulli(), h0={"p": 0.05}, h1={"p": p1})
     title = f"`tune_thresholds`, Bernoulli SPRT of 0.05 against {p1}"

@@ -21,7 +21,7 @@ def out(tmp_path_factory):
 def found(out):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(out.parent)
-        return runner.main(["--quick", "--out", str(out), *runner.SCRIPTS])
+        return runner.main(["--quick", "--out", str(out)])
 
 
 def test_the_index_names_every_script_and_config():
@@ -35,6 +35,12 @@ def test_the_index_names_every_script_and_config():
 def test_each_writes_to_its_own_folder_and_nowhere_else(found, out):
     assert list(out.parent.iterdir()) == [out]
     assert {path.parent.name for path in out.glob("*/*") if path.stat().st_size} == set(found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", runner.CONFIGS)
+def test_every_cell_of_a_study_is_done(found, out, name):
+    assert set(jt.read_sweep(out / name)["status"]) == {"done"}
 
 
 @pytest.mark.slow

@@ -1,10 +1,9 @@
 """Each page's examples run in order, in one empty folder and one namespace.
 
 A block whose lead-in ends with a file's name and a colon is saved as that file. A block under the
-comment `<!-- not run -->` needs what the tests lack, such as a GPU.
+comment `<!-- not run -->` needs what the tests lack, such as a GPU. A study runs with few replicates.
 """
 
-import contextlib
 import re
 import runpy
 import shlex
@@ -16,6 +15,7 @@ import pytest
 
 from experiments import __main__ as experiments
 from jaxtests.front.cli import app
+from jaxtests.front.sweeps import planning
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", ROOT / "experiments/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,12 +31,9 @@ def run_command(line):
     words = shlex.split(line, comments=True)
     if words[:1] != ["jaxtests"]:
         return
-    with contextlib.ExitStack() as stack:
-        if words[-2:-1] == [">"]:
-            file = stack.enter_context(open(words[-1], "w", encoding="utf-8"))
-            stack.enter_context(contextlib.redirect_stdout(file))
-            words = words[:-2]
-        assert not app(words[1:], standalone_mode=False), line
+    if words[1] == "run" and "reps=" not in line:
+        words += ["--set", f"reps={experiments.QUICK_REPS}"]
+    assert not app(words[1:], standalone_mode=False), line
 
 
 @pytest.mark.parametrize("page", [page for page in MANUAL if "```" in PAGES[page]], ids=name_of)
@@ -57,6 +54,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         elif language == "sh" and not is_skipped:
             for line in text.replace("\\\n", "").splitlines():
                 run_command(line)
+    for config in Path().glob("*.toml"):
+        if "grid" in tomllib.loads(config.read_text(encoding="utf-8")):
+            planning.plan(config)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -38,6 +38,7 @@ def test_each_writes_to_its_own_folder_and_nowhere_else(found, out):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The target standard error was not reached")
 @pytest.mark.parametrize("name", runner.CONFIGS)
 def test_every_cell_of_a_study_is_done(found, out, name):
     assert set(jt.read_sweep(out / name)["status"]) == {"done"}

@@ -1,7 +1,8 @@
 """Each page's examples run in order, in one empty folder and one namespace.
 
 A block whose lead-in ends with a file's name and a colon is saved as that file. A block under the
-comment `<!-- not run -->` needs what the tests lack, such as a GPU. A study runs with few replicates.
+comment `<!-- not run -->` needs what the tests lack, such as a GPU.
+A study runs with few replicates.
 """
 
 import re

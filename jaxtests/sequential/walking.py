@@ -20,6 +20,7 @@ from jaxtests.sequential.steppers import Observation, Stepper
 from jaxtests.sequential.stops import Stops
 
 _REPLAYED_BLOCKS = 256
+_LARGEST_FOOTPRINT = 1024
 _CELLS, _SPARE_CELLS = LONGEST_ROUND * len(Decision), 1024
 # A GPU fuses the steps of a block into one kernel, if that is short enough to compile quickly.
 _MOST_UNROLLED_OPERATIONS = 100
@@ -170,6 +171,10 @@ def run_paths(
     start = stepper.start, None if walk.summand is None else np.zeros(())
     row = stepper.stepping.program.arguments[2]
     footprint = BLOCK * data.numbers_per_row(row, 0) + 2 * data.numbers_per_row(start, 0) + 8
+    # A statistic that integrates keeps several arrays of nodes, and so needs narrower tiles.
+    equations = stepper.measuring.program.equations
+    nodes = max((getattr(v.aval, "size", 1) for e in equations for v in e.outvars), default=0)
+    footprint = max(footprint, min(8 * nodes, _LARGEST_FOOTPRINT))
     sums = (_CELLS + _SPARE_CELLS,), (2, 2)
     operations = _operations(stepper, walk.form.looks_always)
     paths = Paths(walk_tile, walk, start, sums, footprint, operations)

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxtests.base.blocks import SHORT_BLOCK
 from jaxtests.base.data import bucket
+from jaxtests.base.effort import Tiered
 from jaxtests.base.engine import sum_over_blocks
 from jaxtests.base.likelihood import slope
 from jaxtests.base.matrix import Index, block_rows
@@ -160,13 +161,15 @@ def mean_and_slope(family: GlmFamily, eta: np.ndarray) -> np.ndarray:
     return rows.terms(_mean, eta, 0.0) if len(eta) else np.zeros((2, 0))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def _weighted(terms: Terms, family: GlmFamily, packed: Array) -> Array:
     """One array goes in and one comes out, because each costs as much as a thousand rows."""
     (eta, y, weights), alpha = packed[:-1].reshape(3, -1), packed[-1]
     return jnp.stack(
         [jnp.where(weights > 0, weights * t, 0.0) for t in terms(family, eta, y, alpha)]
     )
+
+
+_WEIGHTED = Tiered(_weighted, static=2)
 
 
 def _block(
@@ -179,4 +182,6 @@ def _block(
     vectors[0, :count], vectors[1, :count], vectors[2, :count] = eta, y, weights
     vectors[:, count:] = 0.0
     with jax.default_device(host_device()):
-        return np.asarray(_weighted(terms, family, packed))[:, :count]
+        # Long blocks mean many rows, which repay the optimiser at once.
+        run = _WEIGHTED.suited_to(size if size == SHORT_BLOCK else np.inf, terms, family, packed)
+        return np.asarray(run(terms, family, packed))[:, :count]

@@ -14,6 +14,7 @@ import numpy as np
 
 from experiments.benchmarks.processes import Command
 from experiments.benchmarks.rows import CLEANUP, Contenders, Ours, Peer
+from jaxtests.base import effort
 
 #: Turns go on until there are so many or they have taken so many seconds; a target earns more.
 _USUAL, _WITH_TARGET, _QUICK = (3, 1.5), (9, 5.0), (1, 0.0)
@@ -47,8 +48,11 @@ def measure(feature: Callable[[], Contenders], *, quick: bool = False) -> Measur
         first, answer = _timed(ours.run)
         assert np.isfinite(answer).all(), f"our answer is {answer}"
         peak = ours.run.peak_bytes if isinstance(ours.run, Command) else _peak_bytes()
-        if isinstance(ours.run, Command) and not quick:
-            ours.run()  # Fills the compile cache.
+        if not quick:
+            # Kernels are optimised once they have done enough work; this is as if they had. For a
+            # command, the run fills its compile cache.
+            effort.WORTH_OPTIMISING = 0
+            ours.run()
         designs = _allocated(ours.run) / ours.design_bytes if ours.design_bytes else None
         peers = [peer for peer in contenders if isinstance(peer, Peer)]
         warm, *theirs = _warm_times(ours, peers, answer, quick)

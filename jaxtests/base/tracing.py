@@ -179,6 +179,11 @@ def _explain(error: Exception, role: str) -> str:
         )
     elif "Indexer must have integer" in str(error):
         advice = "it uses floats as an index. Pass that column as integers, or write .astype(int)."
+    elif isinstance(error, TypeError) and "'dict'" in str(error):
+        advice = (
+            "it computes with a whole dict. A data frame or a dict of columns arrives as one, so "
+            f"look a column up, as in y['time'], or pass that column alone. JAX said: {error}"
+        )
     elif isinstance(error, IndexError):
         advice = (
             f"{error} It gets ONE row of y and x; if all of y is one observation, such as a "

@@ -145,6 +145,11 @@ def test_any_container_and_dtype_gives_float64(convert):
     assert_allclose(fit.params["rate"], 2 / 3, rtol=1e-14)
 
 
+def test_a_frame_where_a_column_is_meant():
+    with pytest.raises(jt.ModelError, match="pass that column alone"):
+        jt.fit(jt.Model(lambda p, y: -((y - p["m"]) ** 2), {"m": jt.real(0.0)}), {"t": [1.0, 2.0]})
+
+
 def test_a_frame_is_a_dict_of_columns():
     columns = {"time": np.ceil(LIFETIMES * 10), "event": (LIFETIMES < 3) * 1.0}
     frame = pd.DataFrame(columns).astype({"time": "int32", "event": bool})

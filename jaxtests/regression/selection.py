@@ -21,6 +21,7 @@ from jaxtests.support.tables import Table, Tabular
 
 Sign = Literal[1, -1, "+", "-"]
 
+_MANY_COLUMNS = 2000
 _STOP_REASONS = {
     "nothing_enters": "no other term can enter at the entry level",
     "nothing_leaves": "every term that may leave meets the stay level",
@@ -206,12 +207,14 @@ class Selection(Tabular):
 
     @property
     def notes(self) -> list[str]:
-        search, residual = self._search, self.residual
+        search = self._search
         notes = [
             f"Stopped: {_STOP_REASONS[self.stop_reason]}.",
             f"Selected: {listing(self.selected, 1000) or 'no terms'}.",
         ]
-        if residual.df:
+        if (left := search.study.matrix.width - search.fit.study.matrix.width) > _MANY_COLUMNS:
+            notes.append(f"The residual chi-square of {left:,} columns is left out, as it is slow.")
+        elif (residual := self.residual).df:
             notes.append(
                 f"Residual chi-square {residual.statistic:.6g} on {residual.df} df, "
                 f"p = {residual.pvalue:.4g}."
@@ -246,7 +249,9 @@ class Selection(Tabular):
         study = self._search.study
         outside = sorted(set(range(len(study.terms))) - set(model))
         columns = study.columns(outside)
-        if not 0 < len(columns) <= MOST_PARAMETERS or fit.unpenalised.separates_completely:
+        # Columns that outnumber the rows can fit them all, which takes minutes to confirm.
+        most = min(max(study.matrix.count, _MANY_COLUMNS), MOST_PARAMETERS)
+        if not 0 < len(columns) <= most or fit.unpenalised.separates_completely:
             return Statistic(np.nan, 0, np.nan)
         spent = sum(study.terms[at].spent_df for at in outside)
         test, _ = fit.entries(study.matrix.pick(columns), [len(columns)], spent)

@@ -286,3 +286,11 @@ def test_more_candidates_than_rows(rng):
 def test_bad_options(options, message):
     with pytest.raises(jt.InputError, match=message):
         jt.stepwise(FORMULA, LOANS, **options)
+
+
+def test_a_very_wide_search_prints_without_its_residual_chi_square(rng):
+    x = rng.normal(size=(200, 2100))
+    selection = jt.stepwise(rng.logistic(size=200) < 2 * x[:, 7], x, entry=1e-6)
+    assert selection.selected == ["x7"]
+    assert "residual chi-square of 2,099 columns is left out" in str(selection)
+    assert np.isnan(selection.residual.statistic)

@@ -1,6 +1,7 @@
 """The `jaxtests` command."""
 
 import contextlib
+import os
 import platform
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from jaxtests.support.errors import JaxtestsError
 from jaxtests.support.tables import printable
 
 _CACHE_BYTES = 2**29
+_INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -79,4 +81,11 @@ def start() -> None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-    main()
+    try:
+        main()
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            # Python would wait for its threads, and an exact cell in one can take hours.
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise

@@ -116,7 +116,7 @@ def call_users(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: 
     """Call the user's code. Report its failure under the config's key, with the line at fault."""
     try:
         return function(*args, **kwargs)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         lines = [
             f" ({Path(frame.f_code.co_filename).name}, line {line})"
             for frame, line in traceback.walk_tb(error.__traceback__)

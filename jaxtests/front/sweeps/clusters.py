@@ -7,7 +7,7 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -15,13 +15,14 @@ import jax
 from jaxtests.front import environment
 from jaxtests.front.sweeps.keys import Hashed
 from jaxtests.front.sweeps.ledgers import Account, Piece
-from jaxtests.front.sweeps.planning import Sweep, pickled
+from jaxtests.front.sweeps.planning import UNPICKLABLE, Sweep, pickled
 from jaxtests.front.sweeps.running import Pool, compute
 from jaxtests.support.errors import InputError, JaxtestsError
 
 _CONNECT_SECONDS = 20
 _RECOUNT_SECONDS = 2.0
 _KEPT = "Finished pieces are kept; the same command goes on from there."
+_LOST = f"the connection to the scheduler was lost. {_KEPT}"
 # A worker's threads share its Python path and its planned studies.
 _PLANNING = threading.Lock()
 
@@ -58,7 +59,7 @@ class Workers:
         self._executor = client.get_executor(pure=False)
         try:
             parcel = pickled((sweep.recipe, sweep.code()))
-        except (TypeError, AttributeError, ValueError, pickle.PicklingError) as error:
+        except UNPICKLABLE as error:
             raise InputError(
                 f"the study cannot be sent to workers: {error}. Put the model in a file, and name "
                 "that in the config."
@@ -69,13 +70,25 @@ class Workers:
 
     def submit(self, account: Account, part: range) -> futures.Future[Piece | str]:
         given = self._parcel, self._device, account.index, account.key, part
-        return self._executor.submit(_on_worker, *given)
+        return self._asking(self._executor.submit, _on_worker, *given)
+
+    def _asking(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return call(*arguments)
+        except OSError:
+            raise InputError(_LOST) from None
+        except Exception:
+            self._require_scheduler()
+            raise
+
+    def _require_scheduler(self) -> None:
+        if self._client.status != "running":
+            raise InputError(_LOST) from None
 
     def room(self) -> int:
-        if self._client.status != "running":
-            raise InputError(f"the connection to the scheduler was lost. {_KEPT}")
+        self._require_scheduler()
         if time.monotonic() - self._counted > _RECOUNT_SECONDS:
-            threads = sum(self._client.nthreads().values())
+            threads = sum(self._asking(self._client.nthreads).values())
             if not threads and self._threads:
                 print("Waiting for workers to join the scheduler.", file=sys.stderr)
             self._threads, self._counted = threads, time.monotonic()
@@ -89,6 +102,7 @@ class Workers:
             return "a piece of it killed each worker that tried it; they may lack the memory."
         if isinstance(error, JaxtestsError):
             raise error
+        self._require_scheduler()
         raise InputError(
             f"the cluster could not run a piece: {type(error).__name__}: {error}\nCheck that the "
             f"scheduler is up and that its workers have this version of jaxtests. {_KEPT}"

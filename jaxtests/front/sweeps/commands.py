@@ -88,7 +88,11 @@ def run(
         options = {"device": device, "client": scheduler, "overwrite": overwrite, "prune": prune}
         ledger, stored = calls.run(config, changed, folder, progress=None, **options)
     except KeyboardInterrupt:
-        print("Stopped. The same command goes on from the finished pieces.", file=sys.stderr)
+        print(
+            "Stopped. The same command goes on from the finished pieces, and `jaxtests report` "
+            "writes the results so far.",
+            file=sys.stderr,
+        )
         raise typer.Exit(130) from None
     _print(ledger, folder.path, f"; {stored:,} of them were already stored" * bool(stored))
     raise typer.Exit(int(any(account.failure for account in ledger.accounts.values())))

@@ -63,7 +63,9 @@ def image(section: Section) -> tuple[str, int]:
 
 def label_axes(ax: Any, rows: pd.DataFrame, along: str, measure: str) -> None:
     ax.set(xlabel=axis_name(along), ylabel=measure)
-    if along == "n" and rows["n"].dtype.kind == "i" and rows["n"].min() > 0:
+    if along == "cell":
+        ax.set_xticks(rows["cell"].unique())
+    elif along == "n" and rows["n"].dtype.kind == "i" and rows["n"].min() > 0:
         sizes = np.unique(rows["n"])
         wanted = np.geomspace(sizes[0], sizes[-1], _MOST_TICKS)
         near = sizes[abs(np.log(sizes[:, None] / wanted)).argmin(0)]
@@ -102,4 +104,4 @@ def curves(
         plots.finish(ax, legend=False)
 
     others = findings.with_zipped([column for column in varied if column != along])
-    return Section(heading, text, rows, [*others, *facets], draw)
+    return Section(heading, text + findings.hidden_by(along), rows, [*others, *facets], draw)

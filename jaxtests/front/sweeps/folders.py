@@ -29,8 +29,9 @@ _STORED = re.compile(r"([0-9a-f]{32})\.(\d+-\d+|failed)\.json")
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path, self._manifest = path, path / MANIFEST
-        is_earlier = path.resolve().parent.name == "earlier" and path.resolve().name.isdecimal()
-        self._pieces = (path.resolve().parents[1] if is_earlier else path) / "pieces"
+        whole = path.resolve()
+        self._is_earlier = whole.parent.name == "earlier" and whole.name.isdecimal()
+        self._pieces = (whole.parents[1] if self._is_earlier else path) / "pieces"
         self._record: dict[str, Any] = {}
 
     def manifest(self) -> dict[str, Any]:
@@ -66,6 +67,11 @@ class Folder:
     @contextlib.contextmanager
     def claimed(self, outline: Outline, *, overwrite: bool, prune: bool) -> Iterator[None]:
         """Hold the folder for one run of a study. Nothing in it is lost unless that is asked."""
+        if self._is_earlier:
+            raise InputError(
+                f"{self.path} is a place for earlier results, whose pieces are in "
+                f"{self._pieces.parent}. Give that folder as --out, or another."
+            )
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = filelock.FileLock(self.path / ".run.lock").acquire(blocking=False)
@@ -102,8 +108,10 @@ class Folder:
         if overwrite or prune:
             for path in self.path.glob(f"earlier/*/{MANIFEST}"):
                 shutil.rmtree(path.parent)
+        # Their cells' numbers would not be the new manifest's, and this run may never end.
+        if before is None or json.dumps(before["study"]) != json.dumps(outline):
             for path in results:
-                path.unlink()
+                path.unlink(missing_ok=True)
         # What a killed run was writing.
         for path in self._pieces.glob(".*.partial"):
             path.unlink()

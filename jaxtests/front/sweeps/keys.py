@@ -65,7 +65,9 @@ def _atoms(node: Any) -> Iterator[Any]:
     elif callable(node):
         yield OPAQUE
     else:
-        yield from _atoms(contents(node))
+        # Of any other object, NumPy would hold only the address.
+        found: Any = contents(node)
+        yield from _atoms(OPAQUE if found[0] == "|O" else found)
 
 
 @functools.lru_cache(maxsize=64)
@@ -75,7 +77,7 @@ def _program(program: Any) -> Hashed:
 
 
 def of_setup(setup: Setup, generator: Model | None = None) -> Hashed:
-    """A study's model, sampler, covariates, size and seed; nothing that its padding changes."""
+    """A study's model, sampler, covariates, size and seed. Only a hook sees the padding."""
     problem, blank, count = setup.job.problem, setup.blank, setup.bound.subject.nobs
     space, built_in = problem.space, [m for m in (setup.model, generator) if isinstance(m, Builtin)]
     return hashed(

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import pickle
 import sys
 import sysconfig
 import tempfile
@@ -23,6 +24,10 @@ from jaxtests.support.errors import InputError, JaxtestsError
 
 #: A key of a config, such as `("grid", "n")`, and its new value.
 Change = tuple[tuple[str, ...], Any]
+
+UNPICKLABLE = TypeError, AttributeError, ValueError, RuntimeError, pickle.PicklingError
+# Under these keys, commas part a list of words. Elsewhere they belong to the text.
+_LISTS = "grid", "zip", "estimates", "tests", "files"
 
 
 class Recipe(NamedTuple):
@@ -111,7 +116,7 @@ class Sweep:
         """A hash of all the user's Python, for the cells whose traces do not show all of it."""
         try:
             return keys.hashed(self.recipe.files, self._objects)
-        except (TypeError, AttributeError, ValueError):
+        except UNPICKLABLE:
             # What cannot be pickled cannot be recognised again, so such cells are never reused.
             return keys.hashed(np.random.default_rng().bytes(16))
 
@@ -158,7 +163,10 @@ def change(assignment: str) -> Change:
             continue
     if text.lstrip().startswith(("[", "{")):
         raise InputError(f"the value of --set {key} is not valid TOML: {text}")
-    return key_path(key), text.strip()
+    path, parts = key_path(key), text.split(",")
+    if path[0] in _LISTS and len(parts) > 1:
+        return path, [change(f"{key}={part}")[1] for part in parts if part.strip()]
+    return path, text.strip()
 
 
 def key_path(key: str) -> tuple[str, ...]:
@@ -217,13 +225,19 @@ def _not_plain(value: Any) -> Iterable[Any]:
 
 
 def _described(value: Any) -> str:
-    return getattr(value, "__qualname__", None) or getattr(value, "title", None) or repr(value)
+    return str(getattr(value, "__name__", None) or getattr(value, "title", None) or value)
 
 
 def _labels(values: tuple[Any, ...]) -> list[Any]:
     """One column of the results, which holds numbers, or truth values, or else text."""
     types = set(map(type, values))
-    return list(values if types <= {int, float} or types == {bool} else map(str, values))
+    if types <= {int, float} or types == {bool}:
+        return list(values)
+    # Functions can share a name, as all lambdas do.
+    objects = {id(value): _described(value) for value in values if not is_plain(value)}
+    if len(set(objects.values())) < len(objects):
+        objects = {which: f"{name} {i}" for i, (which, name) in enumerate(objects.items(), 1)}
+    return [objects.get(id(value), str(value)) for value in values]
 
 
 def _inside(file: Path) -> Path:

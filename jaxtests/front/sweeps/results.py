@@ -1,6 +1,6 @@
 """A ledger's tallies as one data frame, and what a kind of study makes of that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -9,7 +9,8 @@ from pandas.api.types import infer_dtype
 from jaxtests import __version__
 from jaxtests.front.sweeps.folders import FORMAT_VERSION
 from jaxtests.front.sweeps.ledgers import Account, Ledger
-from jaxtests.front.sweeps.outlines import Outline
+from jaxtests.front.sweeps.outlines import Outline, axis_name
+from jaxtests.support.errors import listing
 from jaxtests.support.tables import Table
 
 
@@ -20,12 +21,17 @@ class Findings(NamedTuple):
     rows: pd.DataFrame
 
     def varied(self) -> list[str]:
-        """The first column of each of the grid's groups that has several values."""
-        firsts = (next((c for c in g if self._varies(c)), None) for g in self.outline.groups)
-        return [column for column in firsts if column]
+        """A column to stand for each of the grid's groups that has several values."""
+        return [group[0] for group in self._groups() if self._count(group) > 1]
 
     def with_zipped(self, columns: list[str]) -> list[str]:
-        return [c for group in self.outline.groups if set(group) & set(columns) for c in group]
+        return [c for group in self._groups() if set(group) & set(columns) for c in group]
+
+    def hidden_by(self, along: str) -> str:
+        """A sentence on what else changes along a figure's axis, if anything does."""
+        others = [c for c in self.with_zipped([along]) if c != along and self._count([c]) > 1]
+        names = listing(map(axis_name, others))
+        return f" Changing together with {axis_name(along)}: {names}." if others else ""
 
     def numeric(self, columns: list[str]) -> list[str]:
         return [column for column in columns if self.rows[column].dtype.kind in "if"]
@@ -34,9 +40,18 @@ class Findings(NamedTuple):
         least, most = self.rows["reps"].min(), self.rows["reps"].max()
         return f"{least:,}" if least == most else f"{least:,} to {most:,}"
 
-    def _varies(self, column: str) -> bool:
-        at = self.outline.columns.index(column)
-        return len({entry.labels[at] for entry in self.outline.cells}) > 1
+    def _groups(self) -> Iterator[list[str]]:
+        """Each led by a column that tells its members apart. If none does, each is on its own."""
+        for group in self.outline.groups:
+            telling = [column for column in group if self._count([column]) == self._count(group)]
+            if leaders := self.numeric(telling) + telling:
+                yield list(dict.fromkeys([leaders[0], *group]))
+            else:
+                yield from ([column] for column in group)
+
+    def _count(self, columns: list[str]) -> int:
+        at = [self.outline.columns.index(column) for column in columns]
+        return len({tuple(entry.labels[i] for i in at) for entry in self.outline.cells})
 
 
 class Section(NamedTuple):

@@ -14,13 +14,14 @@ from jaxtests.front.sweeps import clusters
 from tests.examples import WEIBULL
 from tests.front.sweeps.studies import CONFIGS, SMALL, assert_same, pieces, write_custom
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
+LOOPBACK["scheduler_kwargs"] = {"dashboard": False}
+
 
 @pytest.fixture(scope="module")
 def cluster(spawn, tmp_path_factory):
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
-    options["scheduler_kwargs"] = {"dashboard": False}
     with (
-        distributed.LocalCluster(n_workers=0, **options) as local,
+        distributed.LocalCluster(n_workers=0, **LOOPBACK) as local,
         distributed.Client(local, set_as_default=False) as client,
     ):
         arguments = ["-m", "dask", "worker", local.scheduler_address, "--host", "127.0.0.1"]
@@ -102,6 +103,20 @@ def test_python_objects_and_a_rule_of_ones_own(cluster):
 def test_a_worker_with_no_gpu_is_an_error(cluster, tmp_path):
     with pytest.raises(jt.InputError, match="finds none on a worker"):
         jt.sweep(write_custom(tmp_path), client=cluster[0], device="gpu")
+
+
+def test_a_scheduler_that_goes_away_is_an_error(tmp_path):
+    with (
+        distributed.LocalCluster(n_workers=0, **LOOPBACK) as local,
+        distributed.Client(local.scheduler_address, set_as_default=False) as client,
+        concurrent.futures.ThreadPoolExecutor(1) as thread,
+    ):
+        sweep = thread.submit(jt.sweep, write_custom(tmp_path), client=client)
+        while not sweep.done() and len(local.scheduler.tasks) < 2:
+            time.sleep(0.005)
+        local.close()
+        with pytest.raises(jt.InputError, match="connection to the scheduler was lost"):
+            sweep.result(120)
 
 
 def test_a_scheduler_that_does_not_answer(run, monkeypatch):

@@ -46,6 +46,8 @@ def test_a_range_gives_the_numbers_that_a_list_would(first, step, count, digits)
     [
         ("reps=1_000", ("reps",), 1000),
         ("grid.n=10,20", ("grid", "n"), [10, 20]),
+        ("grid.method=exact, mid-p,2,", ("grid", "method"), ["exact", "mid-p", 2]),
+        ('grid.method="a, b"', ("grid", "method"), "a, b"),
         ("model.name = gamma", ("model", "name"), "gamma"),
         ("title=a = b, c", ("title",), "a = b, c"),
         ('rules."z, twice".every=2', ("rules", "z, twice", "every"), 2),
@@ -96,7 +98,9 @@ def test_python_gives_what_the_command_does(run):
         ("reps", "target_se = 0\nreps", "target_se: .*greater than 0"),
         ("reps", 'estimates = "men"\nreps', "estimates: .*Did you mean 'mean'"),
         ("reps", 'alternative = "grater"\nreps', "Did you mean 'greater'"),
-        ("reps", "bootstrap = 19\nreps", "at least 99"),
+        ("reps", "bootstrap = 19\nreps", "bootstrap must be a whole number from 99 "),
+        ("[null]", "[[null]]", "null: must be a table"),
+        ("args = { sd = 2.0 }", 'file = "script.py"', r"SystemExit: 0 \(script.py, line 1"),
         ("reps", 'files = "design.csv"\nreps', "no file design.csv"),
         ("reps", 'kind = "powr"\nreps', "Did you mean 'power'"),
         ("[null]\nmean = 0.0", "", "null: this key is required"),
@@ -115,6 +119,7 @@ def test_python_gives_what_the_command_does(run):
 )
 def test_mistakes_are_named_before_any_computing(run, tmp_path, compiles, old, new, message):
     (tmp_path / "my.py").write_text("import jaxtests as jt\nnormall = jt.models.normal()\n")
+    (tmp_path / "script.py").write_text("raise SystemExit(0)")
     (tmp_path / "broken.py").write_text("import jaxtests as jt\nnormal = jtt.models.normal()\n")
     status, printed = run(SMALL.replace(old, new))
     assert status == 2

@@ -73,6 +73,21 @@ def test_a_function_may_run_the_librarys_own_tests():
     assert row.value == pytest.approx(total.cdf(8 - reach) + total.sf(8 + reach), abs=4 * row.se)
 
 
+def test_a_grid_of_functions_runs_each_of_them():
+    grid = {"estimator": [lambda: 1.0, lambda: 2.0]}
+    results = custom(lambda key, estimator: {"a": estimator()}, grid=grid, reps=5)
+    means = results.query("measure == 'mean'").set_index("estimator")["value"]
+    assert means.to_dict() == {"<lambda> 1": 1, "<lambda> 2": 2}
+
+
+def test_no_draw_depends_on_an_objects_address():
+    objects = [{"kind": "custom", "settings": {"unused": object()}} for _ in range(2)]
+    found = [
+        jt.replay(each, cell=0, index=0, function=lambda k, unused: {"a": 1}) for each in objects
+    ]
+    assert found[0].key == found[1].key
+
+
 def test_python_that_no_trace_shows_is_part_of_the_key(tmp_path):
     for level in (1.0, 2.0):
 

@@ -99,3 +99,9 @@ def test_a_target_standard_error(run):
 def test_mistakes_are_found_before_any_computing(plan, old, new, message):
     with pytest.raises(jt.InputError, match=message):
         plan(STUDY.replace(old, new))
+
+
+def test_tests_with_one_name_are_refused():
+    study = {"model": "bernoulli", "null": {"p": 0.1}, "grid": {"n": 5, "p": 0.2}}
+    with pytest.raises(jt.InputError, match="two have the same name"):
+        jt.sweep(study, kind="envelope", tests=[lambda y: y[:, 0] > 0, lambda y: y[:, 1] > 0])

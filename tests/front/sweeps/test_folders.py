@@ -108,6 +108,71 @@ def test_a_changed_model_is_never_mixed_with_the_old_or_deleted_unasked(command)
     assert "already stored" not in command(*arguments, "--overwrite")[1]
 
 
+def test_a_stopped_run_leaves_no_results_of_another_grid(command, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    arguments = "run", write_custom(), "--out", "out"
+    command(*arguments)
+    monkeypatch.setattr("jaxtests.front.sweeps.running.fill", stop)
+    assert (command(*arguments)[0], Path("out/results.csv").exists()) == (130, True)
+    assert command(*arguments, "--set", "grid.mean=-1,0,0.5")[0] == 130
+    assert not Path("out/results.csv").exists()
+    with pytest.warns(jt.JaxtestsWarning, match="unfinished in 1 of 3"):
+        assert jt.read_sweep("out").query("status == 'done'")["cell"].unique().tolist() == [1, 2]
+    stored = pieces("out")
+    assert command("run", "custom.toml", "--out", "out/earlier/1", "--overwrite")[0] == 2
+    assert pieces("out") == stored
+
+
+def test_ctrl_c_does_not_wait_for_a_long_piece(spawn, tmp_path):
+    script = """
+import signal, sys, threading
+from jaxtests.front import cli
+from jaxtests.front.sweeps import running
+def endless(*_):
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    threading.Event().wait()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+running.compute, sys.argv[1:] = endless, ["run", "custom.toml", "--set", "grid.mean=0.5"]
+cli.start()
+"""
+    assert spawn("-c", script, cwd=write_custom(tmp_path).parent).wait(120) == 130
+
+
+def keys_of(**config):
+    return [entry.key for entry in planning.plan(config)[1].cells]
+
+
+def test_estimates_in_another_order_are_not_read_from_the_same_pieces():
+    study = {"model": "normal", "grid": {"n": 5, "mean": 0, "sd": 1}}
+    assert keys_of(**study, estimates=["mean", "sd"]) != keys_of(**study, estimates=["sd", "mean"])
+
+
+@pytest.mark.parametrize(
+    "hook", [{"start": lambda y, w: {"m": y.mean()}}, {"bounds": lambda y: {"m": (y.max(), 9.0)}}]
+)
+def test_a_hook_that_sees_the_rows_does_not_tie_a_key_to_the_grid(hook):
+    parameters, sample = {"m": jt.nonnegative(1.0)}, lambda key, p: p["m"] * jax.random.uniform(key)
+    model = jt.Model(lambda p, y: -p["m"], parameters, sample=sample, **hook)
+    study = {"model": model, "null": {"m": 1.0}, "truth": {"m": 1.0}, "reps": 1}
+    assert keys_of(**study, grid={"n": [10, 50]})[:1] == keys_of(**study, grid={"n": 10})
+
+
+def test_a_rule_is_keyed_on_the_sampler_that_tunes_it_or_feeds_its_arms():
+    def model(sd):
+        def sample(key, params):
+            return params["m"] + sd * jax.random.normal(key)
+
+        return jt.Model(lambda p, y: -((y - p["m"]) ** 2), {"m": jt.real(0.0)}, sample=sample)
+
+    tuned = {"rule": "sprt", "h0": {"m": 0}, "h1": {"m": 1}, "tune": True}
+    arms = {"rule": "ab_test", "metric": "mean", "effect": 0.5, "sd": 1.0}
+    for rule, other in ((tuned, {"generator": model(1.0)}), (arms, {})):
+        study = {"kind": "sequential", "rules": {"a": rule}, "truth": {"m": 0}, "max_n": 9} | other
+        assert keys_of(**study, model=model(1.0)) != keys_of(**study, model=model(2.0))
+
+
 def test_everything_that_determines_a_cell_is_in_its_key(monkeypatch):
     def model(power=2, start=0.0, shift=0.0):
         def sample(key, params):

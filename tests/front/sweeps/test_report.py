@@ -6,6 +6,10 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+from jaxtests.front.sweeps import figures
+from jaxtests.front.sweeps.outlines import Entry, Outline
+from jaxtests.front.sweeps.results import Findings
+
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 LABELS = ["=1+1", "<img src=x onerror=alert(1)>", "$x^$ & _y"]
 FUNCTION = """import jax  # </pre><script>alert(2)</script>
@@ -33,6 +37,24 @@ def test_labels_stay_text_in_csv_cells(report):
     assert results["label"].unique().tolist() == ["'=1+1", *LABELS[1:]]
     assert results["output"][0] == "'@<b>pvalue"
     assert pd.read_parquet("out/results.parquet")["label"].unique().tolist() == LABELS
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "along", "facets", "text"),
+    [
+        (["x", "y", "z"], [1, 2, 3], "b", [], " Changing together with b: a."),
+        ([1, 1, 2], [1, 2, 3], "b", [], " Changing together with b: a."),
+        ([1, 1, 2], [1, 2, 1], "a", ["b"], ""),
+    ],
+)
+def test_a_curve_never_has_two_zipped_cells_at_one_place(a, b, along, facets, text):
+    cells = [Entry("", list(labels), {}) for labels in zip(a, b, strict=True)]
+    outline = Outline(*[None] * len(Outline._fields))
+    outline = outline._replace(columns=["a", "b"], groups=[["a", "b"]], cells=cells)
+    findings = Findings(outline, pd.DataFrame({"a": a, "b": b}))
+    assert findings.varied()[0] == along
+    section = figures.curves(findings, "", "", findings.rows, "")
+    assert (section.facets, section.text) == (facets, text)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH, or its path in CHROMIUM")

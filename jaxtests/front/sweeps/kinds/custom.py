@@ -22,6 +22,7 @@ from jaxtests.front.sweeps import estimators, grid, keys, rejections
 from jaxtests.front.sweeps.budgets import Budget, worst_rate_error
 from jaxtests.front.sweeps.kinds import Cell, Kind, Plan, Row, Tally
 from jaxtests.front.sweeps.kinds.custom_report import present
+from jaxtests.front.sweeps.outlines import is_plain
 from jaxtests.front.sweeps.replays import Replay
 from jaxtests.front.sweeps.schema import Config, Listed, Named, Section
 from jaxtests.inference.studies import TIE, as_levels
@@ -74,7 +75,9 @@ def _plan(config: CustomConfig, loader: Loader) -> Plan:
         # Floats are data, so a grid over them compiles once. The rest may decide shapes.
         floats = {name: np.array(v, float) for name, v in given.items() if _is_floats(v)}
         static = {name: value for name, value in given.items() if name not in floats}
-        if (which := keys.hashed(static, jax.tree.map(np.shape, floats))) not in traces:
+        # No hash tells two functions apart, or two models of the user's own.
+        objects = [id(value) for value in static.values() if not is_plain(value)]
+        if (which := keys.hashed(static, jax.tree.map(np.shape, floats), objects)) not in traces:
             traces[which] = _traced(function, static, floats)
         traced, outputs, footprint = traces[which]
         targets = _targets(config.targets, given, outputs)

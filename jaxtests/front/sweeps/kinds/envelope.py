@@ -60,6 +60,8 @@ def _plan(config: EnvelopeConfig, loader: Loader) -> Plan:
     values = Grid.of(model, varied).around(model, null)[0].values.tolist()
     axes = [*(axis for axis in axes if axis is not along), along._replace(values=values)]
     tests = dict(_test(given, config, loader) for given in config.tests)
+    if len(tests) < len(config.tests):
+        raise InputError("tests: two have the same name. List each once, with a name of its own.")
     # No trace shows what a function does, so the key takes in the source of each.
     named = [
         (label, test if isinstance(test, str) else keys.OPAQUE) for label, test in tests.items()

@@ -2,12 +2,15 @@
 
 import collections
 import functools
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, get_args
 
 import numpy as np
 
-from jaxtests.base.model import Model
+from jaxtests.base.data import bucket
+from jaxtests.base.engine import MOST_REPLICATES
+from jaxtests.base.model import Builtin, Model
 from jaxtests.base.status import Status
 from jaxtests.front.loading import Loader, call_users
 from jaxtests.front.sweeps import estimators, grid, keys, rejections
@@ -24,8 +27,8 @@ from jaxtests.inference.rates import rates_of
 from jaxtests.inference.replicates import Setup, bind_covariates
 from jaxtests.inference.resampling import Bootstrap
 from jaxtests.inference.statistics import TESTS
-from jaxtests.inference.studies import Counts, Study, Verdicts, as_levels
-from jaxtests.support.errors import InputError, unknown
+from jaxtests.inference.studies import TIE, Counts, Study, Verdicts, as_levels
+from jaxtests.support.errors import InputError, unknown, whole_number
 from jaxtests.support.moments import pooled
 
 # The full fit ended, but not at an estimate.
@@ -40,7 +43,8 @@ class GeneratorSection(ModelSection):
 
 class PowerConfig(ModelConfig):
     alpha: Annotated[list[float], Listed] = [0.05]
-    null: dict[str, Any] | Callable[..., Any] = {}
+    #: A table; or in Python, a function that is 0 under the null.
+    null: Any = {}
     estimates: Annotated[list[str], Listed] = []
     generator: Annotated[GeneratorSection | None, Named] = None
     information: str | None = None
@@ -63,10 +67,16 @@ def _plan(config: PowerConfig, loader: Loader) -> Plan:
     kinds = get_args(InformationKind)
     if config.information not in (None, *kinds):
         raise InputError(f"information: {unknown('kind', config.information, kinds)}")
+    if not (isinstance(config.null, dict) or callable(config.null)):
+        raise InputError("null: must be a table; write [null] with its keys on the lines below.")
     if not config.null and not config.estimates:
         raise InputError("null: this key is required, unless the study is only of estimates.")
     budget, alpha = Budget.of(config, 10_000), as_levels(config.alpha)
-    bootstrap = None if config.bootstrap is None else Bootstrap(config.bootstrap, seed=config.seed)
+    bootstrap = None
+    if config.bootstrap is not None:
+        fewest = math.ceil((1 - TIE) / alpha.min()) - 1
+        refits = whole_number("bootstrap", config.bootstrap, fewest, MOST_REPLICATES)
+        bootstrap = Bootstrap(refits, seed=config.seed)
     model, covariates = config.model.load(loader), functools.cache(config.load_covariates(loader))
     generator = config.generator.load(loader, "generator") if config.generator else None
     sizes = grid.sizes_axis(config)
@@ -106,7 +116,11 @@ def _plan(config: PowerConfig, loader: Loader) -> Plan:
     sample = study_at(max(places, key=lambda place: place[0]), None)[0]
     a_row = work_of(sample) / len(sample.job.weights) * budget.likely_most
     counts = collections.Counter(place[0] for place in places)
-    padded = shared_sizes({n: cells * a_row for n, cells in counts.items()})
+    # These hooks see the padded rows, so their size must not depend on the grid or the machine.
+    if not isinstance(model, Builtin) and (model.start or model.bounds):
+        padded = {n: bucket(n) for n in counts}
+    else:
+        padded = shared_sizes({n: cells * a_row for n, cells in counts.items()})
 
     def build(place: grid.Place) -> Cell:
         study, identity = study_at(place, padded[place[0]])
@@ -125,10 +139,11 @@ def _plan(config: PowerConfig, loader: Loader) -> Plan:
             "targets": {each.name: float(targets[each.position]) for each in estimands},
         }
         options = config.alternative, config.robust, config.starts, config.bootstrap
-        tested = config.null and study.job.null[:2] if fixed.any() else config.null
+        restriction = study.job.null.restriction
+        tested = config.null and (restriction.function if restriction else study.job.null[:2])
         simulator = study.simulator
         return Cell(
-            (identity, simulator.root, simulator.truth, tested, options, about),
+            (identity, simulator.root, simulator.truth, tested, options, about, *wanted),
             about,
             functools.partial(_tally, study, bool(config.null), covering, wanted, targets[wanted]),
             functools.partial(replay, study, bool(config.null)),

@@ -99,6 +99,7 @@ def _section(
 
     beside = findings.with_zipped([along])
     facets = findings.with_zipped([column for column in varied if column not in beside])
+    text += findings.hidden_by(along)
     return Section(measure.capitalize(), text, rates, [*facets, "alpha"], draw)
 
 

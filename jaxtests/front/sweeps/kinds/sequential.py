@@ -13,7 +13,7 @@ from jaxtests.base.rule import Rule
 from jaxtests.base.space import Space
 from jaxtests.front.loading import Loader
 from jaxtests.front.rules import rule_from
-from jaxtests.front.sweeps import grid, rejections
+from jaxtests.front.sweeps import grid, keys, rejections
 from jaxtests.front.sweeps.budgets import EXACT, Budget, worst_rate_error
 from jaxtests.front.sweeps.kinds import Cell, Kind, Plan, Row, Tally
 from jaxtests.front.sweeps.replays import Replay
@@ -26,7 +26,7 @@ from jaxtests.sequential.evaluation import last_step
 from jaxtests.sequential.recursion import exact_stops
 from jaxtests.sequential.replays import KeptPaths
 from jaxtests.sequential.sources import World
-from jaxtests.sequential.steppers import bind_rule
+from jaxtests.sequential.steppers import Stepper, bind_rule
 from jaxtests.sequential.stops import Stops
 from jaxtests.sequential.walking import Walk, run_paths
 from jaxtests.support import plots
@@ -66,6 +66,7 @@ def _plan(config: SequentialConfig, loader: Loader) -> Plan:
     layout = Space.of(parameters).layout
     stated = {name: grid.by_entry(given) for name, given in config.null.items()}
     null = parse_null(stated, parameters, layout) if stated else None
+    traces: dict[keys.Hashed, tuple[Any, Stepper]] = {}
 
     def build(place: grid.Place) -> Cell:
         truth, settings = grid.truth_and_settings(axes, place, config, parameters)
@@ -80,10 +81,16 @@ def _plan(config: SequentialConfig, loader: Loader) -> Plan:
         if null is not None:
             about["alpha"] = probability("alpha", level, 0.05)
             about["null_true"] = bool(np.array_equal(theta[null.fixed], null.values[null.fixed]))
-        law = source if isinstance(source, Builtin) else world.logpdf(world.row())
-        stepper = bind_rule(rule, world.row())
+        if (which := keys.hashed(place[0], settings)) not in traces:
+            law: Any = source if isinstance(source, Builtin) else None
+            if law is None and is_exact and world.shares is None:
+                law = world.logpdf(world.row())
+            traces[which] = law, bind_rule(rule, world.row())
+        law, stepper = traces[which]
         point = theta if is_exact else drawn
-        identity = stepper, table.get("tune", False), law, source.support, last, point
+        # Tuning draws from the rule's own model, whose sampler the stepper does not show.
+        tuning = table.get("tune", False) and [getattr(rule, "model", None)]
+        identity = stepper, tuning, law, source.support, last, point
 
         def walk(detailed: bool = False) -> Walk:
             stepper = bind_rule(final(), world.row())
@@ -187,8 +194,9 @@ def _sections(findings: Findings) -> list[Section]:
         plots.finish(ax, legend=False)
 
     facets = findings.with_zipped([column for column in varied if column != along])
+    hidden = findings.hidden_by(along)
     return [
-        Section(heading, text, findings.rows, facets, functools.partial(draw, kind))
+        Section(heading, text + hidden, findings.rows, facets, functools.partial(draw, kind))
         for kind, (heading, text) in _FIGURES.items()
     ]
 

@@ -58,7 +58,7 @@ def noting(function):
         used.update(jax.tree.leaves(found)[0].devices())
         return found
     return noted
-engine.run_tiles, lanes._run_on_cpu = noting(engine.run_tiles), noting(lanes._run_on_cpu)
+engine.Task.run, lanes._run_on_cpu = noting(engine.Task.run), noting(lanes._run_on_cpu)
 def on_all(result):
     assert len(used) == 3, used
     used.clear()

@@ -30,8 +30,8 @@ __all__ = [
 _TINY = np.finfo(np.float64).tiny
 # Below this mean, counts are drawn by inversion; the rejection methods hold from 10.
 _INVERTED_BELOW = 200.0
-# Taylor series that hold to 2e-17 up to a quarter turn.
-_SINE, _COSINE = ([(-1) ** k / math.factorial(2 * k + odd) for k in range(11)] for odd in (1, 0))
+# A Taylor series that holds to 2e-18 up to a quarter turn.
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
 
 
 def uniform(key: Array, shape: Shape = ()) -> Array:
@@ -46,12 +46,13 @@ def normal(key: Array, shape: Shape = ()) -> Array:
     count, *rest = shape or (1,)
     pairs = (-(-count // 2), *rest)
     radius, turn = (uniform(part, pairs) for part in streams.split(key))
-    radius, half = jnp.sqrt(-2 * elementary.log(radius)), np.pi * (turn - 0.5)
-    # XLA's own sine and cosine are not vector code.
-    sine, cosine = (elementary.polynomial(series, half * half) for series in (_SINE, _COSINE))
-    sine *= half
-    both = jnp.concatenate([radius * 2 * sine * cosine, radius * (1 - 2 * sine * sine)])
-    return both[:count].reshape(shape)
+    radius, turn = jnp.sqrt(-2 * elementary.log(radius)), turn - 0.5
+    # XLA's own sine and cosine are not vector code. Each is a sine of at most a quarter turn.
+    folded = jnp.where(abs(turn) > 0.25, jnp.copysign(0.5, turn) - turn, turn)
+    is_sine = np.array([True, False]).reshape(2, *[1] * len(pairs))
+    angle = 2 * np.pi * jnp.where(is_sine, folded, 0.25 - abs(turn))
+    both = radius * (angle * elementary.polynomial(_SINE, angle * angle))
+    return both.reshape(2 * pairs[0], *rest)[:count].reshape(shape)
 
 
 def log_gamma(key: Array, concentration: Array, shape: Shape = ()) -> Array:

@@ -4,6 +4,7 @@ On CPU, unoptimised code compiles about four times as fast and runs up to five t
 two agree to rounding. Work is counted, not timed, so a program makes the same choices in every run.
 """
 
+import contextvars
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -29,6 +30,10 @@ if jax.__version_info__ < (0, 11):
     _QUICK |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 4}
 
 
+#: Set by a caller who knows that the batch in hand is one of many that will repay optimising.
+MORE_TO_COME = contextvars.ContextVar("more_to_come", default=False)
+
+
 class Tiered:
     """A function under `jax.jit`, compiled quickly or well according to the work it is given."""
 
@@ -46,16 +51,21 @@ class Tiered:
             return self._plain
         leaves, structure = jax.tree.flatten(arguments[self._static :])
         shapes = [getattr(leaf, "shape", ()) for leaf in leaves]
-        account = _account(self, *arguments[: self._static], structure, *shapes)
+        account = account_of(self, *arguments[: self._static], structure, *shapes)
         account[0] += work
         return self._optimised if account[0] >= WORTH_OPTIMISING else self._quick
 
 
+def counted_work(each: float, replicates: int) -> float:
+    """What a replicate counts for, in a round of so many."""
+    return max(each, WORTH_OPTIMISING / replicates + 1) if MORE_TO_COME.get() else each
+
+
 @functools.lru_cache(maxsize=1024)
-def _account(*_compiled_for: Hashable) -> list[float]:
+def account_of(*_compiled_for: Hashable) -> list[float]:
     """The work given so far to one compiled kernel."""
     return [0.0]
 
 
 #: Start every kernel's count of work afresh.
-forget_work = _account.cache_clear
+forget_work = account_of.cache_clear

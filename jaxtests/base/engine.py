@@ -20,7 +20,7 @@ import numpy as np
 from jax import lax
 
 from jaxtests.base.data import pad
-from jaxtests.base.effort import Tiered
+from jaxtests.base.effort import Tiered, counted_work
 from jaxtests.base.progress import Progress
 from jaxtests.base.runtime import (
     Array,
@@ -172,7 +172,7 @@ def in_threads(work: Callable[[Any], T], parts: Iterable[Any], threads: int) -> 
 class Task:
     """The calls of one `Engine.map`. They run a kernel in one form, whichever thread is first."""
 
-    def __init__(self, count: int, work_each: int) -> None:
+    def __init__(self, count: int, work_each: float) -> None:
         self._count, self._work_each, self._lock = count, work_each, threading.Lock()
         self._forms: dict[tuple[Kernel, int], Callable[..., Tree]] = {}
 
@@ -222,7 +222,7 @@ class Engine(Progress):
     def __init__(self, count: int, footprint: int, progress: bool | None = None) -> None:
         super().__init__(count, progress)
         self.tiling = choose_tiling(count, footprint)
-        self._footprint = max(footprint, _LEAST_FOOTPRINT)
+        self._footprint: float = max(footprint, _LEAST_FOOTPRINT)
 
     def rounds(self, part: range | None = None) -> Iterator[np.ndarray]:
         """The indices of all the replicates, or of a `part` of them."""
@@ -230,6 +230,7 @@ class Engine(Progress):
         # Large data sets have large results too, so their rounds are shorter.
         at_once = tiling.call * tiling.threads
         size = max(min(_ROUND, 64 * at_once), 4 * at_once)
+        self._footprint = counted_work(self._footprint, min(size, len(part)))
         for first in part[::size]:
             yield np.arange(first, min(first + size, part.stop))
 

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtests.base.effort import OPTIMISED
+from jaxtests.base.effort import OPTIMISED, account_of
 from jaxtests.base.engine import dispatchers, in_threads, memory_share, power_of_two_below
 from jaxtests.base.progress import Progress
 from jaxtests.base.runtime import Array, Tree, devices, is_out_of_memory, on_cpu
@@ -81,7 +81,7 @@ def _sizes(count: int, footprint: int) -> _Sizes:
     if on_cpu():
         width = min(power_of_two_below(2**16 / footprint), 1024)
         shares = threads * -(-count // (threads * 256 * width))
-        return _Sizes(width, 32 * width, width * -(-count // (shares * width)), threads)
+        return _Sizes(width, 64 * width, width * -(-count // (shares * width)), threads)
     fits, each = power_of_two_below(4 * memory_share() / footprint), -(-count // len(devices()))
     call = min(fits, 2**23, 8 ** math.ceil(math.log(max(each, 2**12), 8)))
     return _Sizes(min(call, 2**20), call, min(call, max(each, 2**12)), threads)
@@ -92,7 +92,8 @@ def advance(
 ) -> Iterator[C]:
     """Run these paths until they stop, and yield a collector for each run of them."""
     sizes, abandoned = _sizes(len(which), paths.footprint), threading.Event()
-    idle = [0.0]
+    # Kept between calls, as the narrower tiles are once they have been compiled.
+    idle = account_of(paths.kernel, sizes.width, jax.tree.structure(paths.shared))
 
     def see_through(share: range, call: int) -> C:
         collected = collector()

@@ -33,7 +33,9 @@ def _unpacked(parcel: bytes) -> tuple[Sweep, Hashed]:
     return Sweep.of(recipe), code
 
 
-def _on_worker(parcel: bytes, device: str | None, index: int, key: str, part: range) -> Piece | str:
+def _on_worker(
+    parcel: bytes, device: str | None, index: int, key: str, part: range, is_long: bool
+) -> Piece | str:
     with environment.using(device, "a worker"), jax.enable_x64(True):
         try:
             with _PLANNING:
@@ -50,7 +52,7 @@ def _on_worker(parcel: bytes, device: str | None, index: int, key: str, part: ra
                 "machine does. Give both the same versions of jax and jaxtests, and seed any "
                 "random numbers that your files draw."
             )
-        return compute(sweep.cell(index), key, part)
+        return compute(sweep.cell(index), key, part, is_long)
 
 
 class Workers:
@@ -68,8 +70,8 @@ class Workers:
         self._parcel = client.submit(bytes, parcel, pure=False)
         self._threads, self._counted = -1, -_RECOUNT_SECONDS
 
-    def submit(self, account: Account, part: range) -> futures.Future[Piece | str]:
-        given = self._parcel, self._device, account.index, account.key, part
+    def submit(self, account: Account, part: range, is_long: bool) -> futures.Future[Piece | str]:
+        given = self._parcel, self._device, account.index, account.key, part, is_long
         return self._asking(self._executor.submit, _on_worker, *given)
 
     def _asking(self, call: Callable[..., Any], *arguments: Any) -> Any:

@@ -26,7 +26,7 @@ Changes = Annotated[
 
 
 def init(
-    kind: Annotated[str, typer.Argument(help="power, sequential, envelope or custom.")],
+    kind: Annotated[str, typer.Argument(help="power, sequential, envelope or custom.")] = "power",
     file: Annotated[
         Path | None, typer.Argument(help="The config to write. By default, KIND.toml.")
     ] = None,
@@ -95,6 +95,8 @@ def run(
         )
         raise typer.Exit(130) from None
     _print(ledger, folder.path, f"; {stored:,} of them were already stored" * bool(stored))
+    if folder.aside is not None:
+        print(f"The earlier results are now in {folder.aside}")
     raise typer.Exit(int(any(account.failure for account in ledger.accounts.values())))
 
 

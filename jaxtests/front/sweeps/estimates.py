@@ -1,6 +1,7 @@
 """A dry run: the cells, what is stored of them, and how long the rest would take here."""
 
 import math
+from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from jaxtests.front import environment
 from jaxtests.front.sweeps.folders import Folder
 from jaxtests.front.sweeps.ledgers import Account, Ledger
 from jaxtests.front.sweeps.planning import Change, Sweep, plan
-from jaxtests.front.sweeps.running import LEAST_WORK, compute
+from jaxtests.front.sweeps.running import LEAST_WORK, compute, long_programs
 from jaxtests.support.errors import InputError
 from jaxtests.support.tables import Table
 
@@ -39,7 +40,8 @@ def _estimated(sweep: Sweep, ledger: Ledger) -> Table:
     outline, budget = ledger.outline, ledger.outline.budget
     left = [account for account in ledger.accounts.values() if account.is_open]
     spread = np.linspace(0, len(left) - 1, min(len(left), _TIMED_CELLS)).round().astype(int)
-    trials = {left[i].index: _trial(sweep, ledger, left[i]) for i in spread}
+    long = long_programs(sweep, ledger)
+    trials = {left[i].index: _trial(sweep, ledger, left[i], long) for i in spread}
     seconds = dict.fromkeys(range(len(outline.cells)), 0.0)
     for account in left:
         nearest = trials[min(trials, key=lambda index: abs(index - account.index))]
@@ -65,17 +67,18 @@ def _estimated(sweep: Sweep, ledger: Ledger) -> Table:
     return Table(outline.title, columns, [note])
 
 
-def _trial(sweep: Sweep, ledger: Ledger, account: Account) -> _Trial:
+def _trial(sweep: Sweep, ledger: Ledger, account: Account, long: set[Hashable]) -> _Trial:
     cell, budget = sweep.cell(account.index), ledger.outline.budget
     reps = math.ceil(LEAST_WORK / cell.work) if budget.splits else _FEWEST_UNSPLIT
     reps = min(max(reps, 0 if budget.splits else budget.checks[0]), budget.likely_most)
     times = []
-    for _ in range(2):
-        piece = compute(cell, account.key, range(reps))
+    # A rescue, or a kernel that has earned optimising, may compile in a later turn.
+    for _ in range(3):
+        piece = compute(cell, account.key, range(reps), cell.program in long)
         if isinstance(piece, str):
             raise InputError(f"{ledger.outline.name(account.index)} would fail: {piece}")
         times.append(piece.seconds)
-    return _Trial(times[1] / (reps * cell.work), max(times[0] - times[1], 0.0))
+    return _Trial(min(times) / (reps * cell.work), times[0] - min(times))
 
 
 def _duration(seconds: float) -> str:

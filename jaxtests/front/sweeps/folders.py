@@ -33,6 +33,8 @@ class Folder:
         self._is_earlier = whole.parent.name == "earlier" and whole.name.isdecimal()
         self._pieces = (whole.parents[1] if self._is_earlier else path) / "pieces"
         self._record: dict[str, Any] = {}
+        #: Where this run put the results of another study.
+        self.aside: Path | None = None
 
     def manifest(self) -> dict[str, Any]:
         if not self._manifest.is_file():
@@ -127,7 +129,7 @@ class Folder:
 
     def _set_aside(self, results: list[Path]) -> None:
         taken = [int(path.name) for path in self.path.glob("earlier/*") if path.name.isdecimal()]
-        aside = self.path / "earlier" / str(max(taken, default=0) + 1)
+        self.aside = aside = self.path / "earlier" / str(max(taken, default=0) + 1)
         aside.mkdir(parents=True)
         self.write(aside / MANIFEST, self._manifest.read_bytes())
         for path in results:

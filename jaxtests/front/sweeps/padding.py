@@ -7,7 +7,7 @@ from jaxtests.base.engine import cores
 from jaxtests.base.runtime import on_cpu
 
 # The numbers that a core, or a card, gets through in the time that a size takes to compile.
-_COMPILE_WORK_A_CORE, _COMPILE_WORK_A_CARD = 1e8, 1e10
+_COMPILE_WORK_A_CORE, _COMPILE_WORK_A_CARD = 6e7, 1e10
 
 
 def shared_sizes(work_a_row: dict[int, float]) -> dict[int, int]:

@@ -135,6 +135,8 @@ def plan(config: Path | Mapping[str, Any], changes: Iterable[Change] = ()) -> tu
 def read(config: Path | Mapping[str, Any], changes: Iterable[Change] = ()) -> Sweep:
     folder, written = Path(), {}
     if isinstance(config, Path):
+        if config.is_dir():
+            raise InputError("this is a folder. Name a TOML file; `jaxtests init` writes one.")
         folder, name = config.parent, config.name
         config, text = read_toml(config)
         written = {name: text}

@@ -37,11 +37,11 @@ def places(findings: Findings, rows: pd.DataFrame) -> dict[str, Any]:
     return {column: rows[column].tolist() for column in ["cell", *findings.outline.columns]}
 
 
-def measures(rows: pd.DataFrame) -> dict[str, Any]:
+def measures(rows: pd.DataFrame, otherwise: str = "power") -> dict[str, Any]:
     """Whether each row's rate is a size or a power, if that is known."""
     if "null_true" not in rows:
         return {}
-    return {"measures": ["size" if is_size else "power" for is_size in rows["null_true"]]}
+    return {"measures": ["size" if is_size else otherwise for is_size in rows["null_true"]]}
 
 
 def shown(rows: pd.DataFrame, value: str, se: str, high: str, failed: str, flag: str) -> list[str]:

@@ -7,9 +7,10 @@ import functools
 import itertools
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Protocol
 
+from jaxtests.base import effort
 from jaxtests.base.engine import on_device
 from jaxtests.base.mappings import release_kernels_past
 from jaxtests.base.progress import Progress
@@ -29,7 +30,7 @@ LEAST_WORK = 2**22
 
 
 class Pool(Protocol):
-    def submit(self, account: Account, part: range) -> futures.Future[Piece | str]:
+    def submit(self, account: Account, part: range, is_long: bool) -> futures.Future[Piece | str]:
         """Start a piece. It comes back as a message if it fails."""
 
     def room(self) -> int:
@@ -39,14 +40,25 @@ class Pool(Protocol):
         """Why a piece was lost, if that is its cell's failure; else raise."""
 
 
-def compute(cell: Cell, key: str, part: range) -> Piece | str:
-    began = time.perf_counter()
+def long_programs(sweep: Sweep, ledger: Ledger) -> set[Hashable]:
+    """Those with so much work left that they should be compiled well from the start."""
+    work, most = collections.defaultdict[Hashable, float](float), ledger.outline.budget.likely_most
+    for account in ledger.accounts.values():
+        cell = sweep.cell(account.index)
+        work[cell.program] += account.is_open * (most - account.reps) * cell.work
+    return {program for program, total in work.items() if total >= effort.WORTH_OPTIMISING}
+
+
+def compute(cell: Cell, key: str, part: range, is_long: bool) -> Piece | str:
+    began, token = time.perf_counter(), effort.MORE_TO_COME.set(is_long)
     try:
         # Through JSON, so that a fresh tally is just what a stored one is.
         tally = json.loads(json.dumps(cell.tally(part), default=lambda array: array.tolist()))
     except Exception as error:
         name = "" if isinstance(error, JaxtestsError) else f"{type(error).__name__}: "
         return f"{name}{error}"
+    finally:
+        effort.MORE_TO_COME.reset(token)
     if (seconds := time.perf_counter() - began) > _SHORTEST:
         # It may have compiled, and a grid can hold more shapes than a process has room for.
         release_kernels_past(0.75)
@@ -60,8 +72,9 @@ class Threads:
         self._sweep, self._executor = sweep, executor
         self._devices = itertools.cycle(turns())
 
-    def submit(self, account: Account, part: range) -> futures.Future[Piece | str]:
-        work = functools.partial(compute, self._sweep.cell(account.index), account.key, part)
+    def submit(self, account: Account, part: range, is_long: bool) -> futures.Future[Piece | str]:
+        cell = self._sweep.cell(account.index)
+        work = functools.partial(compute, cell, account.key, part, is_long)
         return self._executor.submit(on_device, next(self._devices), work)
 
     def room(self) -> int:
@@ -103,6 +116,7 @@ def fill(
     queue = collections.deque(account for account in ledger.accounts.values() if account.is_open)
     under_way: dict[futures.Future[Piece | str], Account] = {}
     pace, closed = _Pace(), len(ledger.accounts) - len(queue)
+    long = long_programs(sweep, ledger)
 
     def record(account: Account, piece: Piece | str) -> None:
         if isinstance(piece, str):
@@ -122,8 +136,9 @@ def fill(
             while queue or under_way:
                 room = pool.room()
                 while queue and len(under_way) < room:
-                    if part := queue[0].next_part(pace.size(sweep.cell(queue[0].index))):
-                        under_way[pool.submit(queue[0], part)] = queue[0]
+                    cell = sweep.cell(queue[0].index)
+                    if part := queue[0].next_part(pace.size(cell)):
+                        under_way[pool.submit(queue[0], part, cell.program in long)] = queue[0]
                     else:
                         queue.popleft()
                 for future in futures.wait(under_way, 1.0, futures.FIRST_COMPLETED).done:

@@ -101,7 +101,9 @@ def test_a_changed_model_is_never_mixed_with_the_old_or_deleted_unasked(command)
     assert_same(jt.read_sweep("out/earlier/1"), found[0])
     write_custom(sd=2.0)
     Path("mine.py").write_text("# An edit that changes nothing.\n" + Path("mine.py").read_text())
-    assert "2 of them were already stored" in command(*arguments)[1]
+    printed = command(*arguments)[1]
+    assert "2 of them were already stored" in printed
+    assert "The earlier results are now in out/earlier/2" in printed
     stored = pieces("out")
     assert command(*arguments, "--prune")[0] == 0
     assert (len(stored), len(pieces("out")), list(Path("out/earlier").iterdir())) == (4, 2, [])

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import jaxtests as jt
+from jaxtests.base import effort
+from jaxtests.base.effort import WORTH_OPTIMISING
 from jaxtests.front.sweeps import padding, rejections
 from jaxtests.inference.jobs import Question
 from jaxtests.inference.replicates import Setup
@@ -47,11 +49,13 @@ def test_no_draw_depends_on_the_padded_size(case):
     assert_allclose(*(setup.simulator(truth).replicate(5)[0] for setup in setups), rtol=1e-13)
 
 
-def test_a_large_grid_compiles_a_handful_of_times(compiles):
+def test_a_large_grid_compiles_a_handful_of_times(compiles, monkeypatch):
+    # With the second compilation that much work would earn.
+    monkeypatch.setattr(effort, "WORTH_OPTIMISING", WORTH_OPTIMISING)
     grid = {"n": range(21, 221, 10), "rate": np.linspace(1, 1.5, 25)}
     results = jt.sweep(model="exponential", null={"rate": 1.0}, grid=grid, reps=200)
     assert results["cell"].nunique() == 500
-    assert len(compiles) <= 6
+    assert len(compiles) <= 4
 
 
 def test_long_work_is_padded_less():

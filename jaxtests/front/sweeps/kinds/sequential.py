@@ -162,7 +162,7 @@ def _error(rows: list[Row]) -> float:
 
 def _present(findings: Findings) -> Presentation:
     rows, is_exact = findings.rows, findings.outline.budget.is_exact
-    columns = rejections.places(findings, rows) | rejections.measures(rows)
+    columns = rejections.places(findings, rows) | rejections.measures(rows, otherwise="")
     flags = rows.get("size_flag", [None] * len(rows))
     columns["reject_rate"] = [
         rejections.marked(f"{rate:.6g}", flag)

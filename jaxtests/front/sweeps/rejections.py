@@ -12,7 +12,7 @@ from jaxtests.front.sweeps.results import Findings
 _TAIL = 0.00135
 FLAG_NOTE = (
     "A size is marked high or low if it is off the nominal level by more than Monte Carlo error "
-    "(three standard errors), however any failures are counted."
+    "(three standard errors), and unclear if that depends on how its failures are counted."
 )
 
 
@@ -22,14 +22,19 @@ class Flagged(str):
 
 def size_flag(low: float, high: float, alpha: float, reps: int) -> str:
     """Whether a size between `low` and `high` is off `alpha`. An exact one has no replicates."""
+    flags = {_flag(rate, alpha, reps) for rate in (low, high)}
+    return flags.pop() if len(flags) == 1 else "unclear"
+
+
+def _flag(rate: float, alpha: float, reps: int) -> str:
+    count = rate * reps
     if not reps:
-        return "high" if low > alpha * (1 + 1e-6) else "low" if high < alpha * (1 - 1e-6) else "ok"
-    least, most = low * reps, high * reps
-    if low > alpha and special.betainc(least, reps - least + 1, alpha) < _TAIL:
-        return "high"
-    return (
-        "low" if high < alpha and special.betaincc(most + 1, reps - most, alpha) < _TAIL else "ok"
-    )
+        is_off = abs(rate / alpha - 1) > 1e-6
+    elif rate > alpha:
+        is_off = special.betainc(count, reps - count + 1, alpha) < _TAIL
+    else:
+        is_off = special.betaincc(count + 1, reps - count, alpha) < _TAIL
+    return "ok" if not is_off else "high" if rate > alpha else "low"
 
 
 def places(findings: Findings, rows: pd.DataFrame) -> dict[str, Any]:
@@ -58,7 +63,7 @@ def shown(rows: pd.DataFrame, value: str, se: str, high: str, failed: str, flag:
 
 
 def marked(text: str, flag: Any) -> str:
-    return Flagged(f"{text} {flag}") if str(flag) in ("high", "low") else text
+    return Flagged(f"{text} {flag}") if str(flag) in ("high", "low", "unclear") else text
 
 
 def replay_hint(rows: pd.DataFrame) -> str:

@@ -13,7 +13,7 @@ def custom(function, **keys):
 
 
 def test_each_kind_of_output_matches_its_closed_form(tmp_path, compiles):
-    results = jt.sweep(write_custom(tmp_path), **{"grid.mean": [0, 0.5, 1, 2]})
+    results = jt.sweep(write_custom(tmp_path), **{"grid.mean": [0.0, 0.5, 1.0, 2.0]})
     assert len(compiles) <= 1
     mean, z = results["mean"], stats.norm.isf(0.025)
     expected = {
@@ -30,6 +30,17 @@ def test_each_kind_of_output_matches_its_closed_form(tmp_path, compiles):
         is_near = abs(results["value"] - value) < 4 * results["se"] + 1e-12
         assert is_near[results["measure"] == measure].all()
     assert results["size_flag"].dropna().tolist() == ["ok"]
+
+
+def test_a_value_added_to_whole_numbers_changes_no_other_cell(command):
+    write_custom()
+    command("run", "custom.toml", "--out", "out", "--set", "grid.mean=0,1")
+    before = jt.read_sweep("out")["value"].tolist()
+    printed = command("run", "custom.toml", "--out", "out", "--set", "grid.mean=0,1,0.5")[1]
+    assert "2 of them were already stored" in printed
+    assert jt.sweep("custom.toml", grid={"mean": [0.0, 1.0]})["value"].tolist() == pytest.approx(
+        before
+    )
 
 
 def test_failures_are_counted_and_replayed():

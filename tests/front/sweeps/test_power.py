@@ -141,9 +141,12 @@ def test_own_models_hold_their_level_in_their_configs(name, n):
 @given(st.integers(0, 300), st.integers(0, 20), st.sampled_from([0.01, 0.05, 0.2]))
 def test_a_size_is_flagged_as_the_binomial_test_would(count, failed, alpha):
     law = stats.binom(1000, alpha)
-    is_high, is_low = law.sf(count - 1) < 0.00135, law.cdf(count + failed) < 0.00135
+    none, every = (
+        "high" if law.sf(k - 1) < 0.00135 else "low" if law.cdf(k) < 0.00135 else "ok"
+        for k in (count, count + failed)
+    )
     flag = rejections.size_flag(count / 1000, (count + failed) / 1000, alpha, 1000)
-    assert flag == ("high" if is_high else "low" if is_low else "ok")
+    assert flag == (none if none == every else "unclear")
 
 
 @given(st.lists(st.floats(-5, 5) | st.just(np.nan), max_size=9), st.integers(0, 9))

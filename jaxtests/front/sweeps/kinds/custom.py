@@ -81,7 +81,8 @@ def _plan(config: CustomConfig, loader: Loader) -> Plan:
             traces[which] = _traced(function, static, floats)
         traced, outputs, footprint = traces[which]
         targets = _targets(config.targets, given, outputs)
-        root = stream(config.seed, list(bytes.fromhex(keys.hashed(static, floats).text)))
+        values = keys.hashed({name: _by_value(value) for name, value in given.items()})
+        root = stream(config.seed, list(bytes.fromhex(values.text)))
         about: dict[str, Any] = {"alpha": alpha.tolist()}
         about["outputs"] = {each.name: [each.form, targets[each.name]] for each in outputs}
         identity = traced, root, floats, about.copy()
@@ -131,10 +132,14 @@ def _check_arguments(function: Any, config: CustomConfig) -> None:
 
 def _axis(name: str, given: Any, config: CustomConfig) -> grid.Axis:
     grid.refuse_if_fixed(name, f"settings.{name}", name in config.settings)
-    values = grid.listed(name, given)
-    if {type(value) for value in values} == {int, float}:
-        values = list(map(float, values))
-    return grid.Axis(f"args.{name}" if name in _TAKEN else name, name, values)
+    return grid.Axis(f"args.{name}" if name in _TAKEN else name, name, grid.listed(name, given))
+
+
+def _by_value(given: Any) -> Any:
+    """So that 1 and 1.0 have the same draws."""
+    if isinstance(given, list):
+        return list(map(_by_value, given))
+    return given + 0.0 if type(given) in (int, float) else given
 
 
 def _is_floats(value: Any) -> bool:

@@ -83,18 +83,21 @@ def exponential(p, y):
             ),
             "identified",
         ),
-        (
-            jt.Model(
-                lambda p, y: jax.scipy.stats.beta.logpdf(y, p["a"], p["b"]),
-                {"a": jt.positive(2), "b": jt.positive(2)},
-            ),
-            "autodiff is right",
-        ),
     ],
-    ids=["no factorial", "no constant", "rate for scale", "redundant", "betaln"],
+    ids=["no factorial", "no constant", "rate for scale", "redundant"],
 )
 def test_planted_errors_in_models(model, failed):
     assert failed in jt.check(model, points=3).failed
+
+
+def test_betaln_fails_just_where_this_jax_gets_its_hessian_wrong():
+    curvature = jax.hessian(jax.scipy.special.betaln)(2.0, 2.0)
+    is_wrong = not np.isclose(curvature, special.polygamma(1, 2) - special.polygamma(1, 4))
+    model = jt.Model(
+        lambda p, y: jax.scipy.stats.beta.logpdf(y, p["a"], p["b"]),
+        {"a": jt.positive(2), "b": jt.positive(2)},
+    )
+    assert ("autodiff is right" in jt.check(model, points=3).failed) == is_wrong
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.model.name)

@@ -71,11 +71,11 @@ def examination() -> Table:
             "This machine has NVIDIA's driver, but JAX uses no GPU. Install jaxtests with its cuda "
             "extra, and check that JAX_PLATFORMS and CUDA_VISIBLE_DEVICES hide none."
         )
-    packages = {"distributed": "not installed; clusters need it"} | versions()
-    names = [*(name for name in versions() if name != "distributed"), "distributed"]
     if folder := jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         notes.append(f"The command keeps compiled code in {folder}")
-    listed = Table("Versions", {"package": names, "version": [packages[name] for name in names]})
+    packages = versions()
+    packages.setdefault("distributed", "not installed; clusters need it")
+    listed = Table("Versions", {"package": list(packages), "version": list(packages.values())})
     return Table(f"Devices, on {system.platform(terse=True)}", columns, notes, [listed])
 
 

@@ -46,17 +46,15 @@ def warnings_of(ledger: Ledger) -> list[str]:
     return found
 
 
-def write(folder: Folder, ledger: Ledger) -> Presentation:
+def write(folder: Folder, ledger: Ledger) -> None:
     """Store the results and the report, with the folder's `reporting` lock held."""
     frame, parquet = results.frame(ledger), io.BytesIO()
     frame.to_parquet(parquet, index=False)
     # The numbers come first, so that they survive any failure to draw.
     folder.write(folder.path / "results.parquet", parquet.getvalue())
     folder.write(folder.path / "results.csv", as_csv(frame).encode())
-    shown = present(ledger)
-    page = _page(ledger, shown, folder.manifest()["runs"])
+    page = _page(ledger, present(ledger), folder.manifest()["runs"])
     folder.write(folder.path / "report.html", page.encode(errors="backslashreplace"))
-    return shown
 
 
 def _page(ledger: Ledger, shown: Presentation, runs: list[dict[str, Any]]) -> str:
